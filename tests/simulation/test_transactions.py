@@ -3,12 +3,13 @@
 import pytest
 
 from ottla.protocol.errors import ErrorCode
+from ottla.protocol.messages import create_partitions
 from ottla.protocol.messages.end_txn import EndTxnRequest
 from ottla.protocol.records.markers import Marker
 from ottla.transactions import coordinator
 from tests.harness.simulation.clients.member import GroupClient
 from tests.harness.simulation.clients.transactor import Transactor
-from tests.harness.simulation.story import story
+from tests.harness.simulation.story import PATIENT, story
 
 both_protocols = pytest.mark.parametrize("bumps", [False, True], ids=["first", "second"])
 
@@ -164,3 +165,25 @@ async def test_an_abandoned_transaction_times_out_after_a_failover(world, cluste
     await cluster.write(orders, b"behind it")
     assert await cluster.read_committed(orders) == []
     assert await stable(cluster, orders) == [b"behind it"]
+
+
+@story(brokers=5, settings=PATIENT, seeds=[1])
+async def test_a_partition_that_is_news_to_the_coordinator_gets_its_marker(world, cluster):
+    leader, behind = cluster.machines[-2:]
+    await cluster.create("__transaction_state", on=[behind])
+    orders = await cluster.create("orders", on=[leader])
+    producer = await start_producer(cluster, bumps=True)
+    await world.until(lambda: "orders" in behind.member.view.image.topics)
+
+    cluster.sever(behind, cluster.controller)
+    world.loop.call_later(3, cluster.heal)
+    on_leader = [create_partitions.CreatePartitionsAssignment(broker_ids=[leader.node_id])]
+    grown = create_partitions.CreatePartitionsTopic(name="orders", count=2, assignments=on_leader)
+    await cluster.admin.ask(
+        leader.node_id, create_partitions.CreatePartitionsRequest(topics=[grown])
+    )
+    added = orders._replace(index=1)
+    await write(producer, (added, b"paid"))
+
+    assert await producer.end(commit=True) == ErrorCode.NONE
+    assert await stable(cluster, added) == [b"paid"]

@@ -55,9 +55,11 @@ class TransactionService:
     async def handle(self, request: TransactionRequest) -> Enlisted | list[int]:
         if not isinstance(request, Enlist):
             return await self.markers.handle(request)
-        # Markers go by this image, which may lack a topic or still show its deleted namesake.
-        if any(topic_id not in self._view.image.topics_by_id for topic_id in request.topic_ids):
-            raise ApiError(ErrorCode.COORDINATOR_NOT_AVAILABLE)
+        # Markers go by this image, which may lack a new topic or partition, or still show a topic's
+        # deleted namesake. A partition that got no marker would hold back its readers for ever.
+        for topic_id, (_, index) in zip(request.topic_ids, request.partitions, strict=True):
+            if self._view.image.partition((topic_id, index)) is None:
+                raise ApiError(ErrorCode.COORDINATOR_NOT_AVAILABLE)
         return await self.shards.shard_for(request.transactional_id).enlist(request)
 
     async def admit_offsets(
