@@ -97,6 +97,16 @@ class TestTopic:
             assert alter(client, TOPIC, name, ("cleanup.policy", operation, value)) == OK
             wait_for_overrides(client, TOPIC, name, {"cleanup.policy": expected})
 
+    def test_list_cannot_grow_beyond_what_a_reply_can_hold(self, client, new_topic):
+        name, key = new_topic().name, "leader.replication.throttled.replicas"
+        first, second = (",".join(f"{index}:{n}" for index in range(3000)) for n in range(2))
+        assert alter(client, TOPIC, name, (key, APPEND, first)) == OK
+        wait_for_overrides(client, TOPIC, name, {key: first})
+
+        assert alter(client, TOPIC, name, (key, APPEND, second)) == ErrorCode.INVALID_CONFIG
+
+        assert overrides(client, TOPIC, name) == {key: first}
+
     def test_refused_or_only_validated_request_changes_nothing(self, client, new_topic):
         name, good = new_topic(config={"max.compaction.lag.ms": 5}).name, ("segment.ms", SET, 6000)
         for operation, code in [

@@ -130,6 +130,11 @@ def test_broker_describes_its_own_settings(client):
     assert found["node.id"].read_only
 
 
+@pytest.mark.parametrize("of", ["default", "offsets.topic", "transaction.state.log"])
+def test_replication_factor_that_follows_the_cluster_is_given_as_a_number(client, of):
+    assert settings(client, BROKER, own_id(client))[f"{of}.replication.factor"].value == "3"
+
+
 def test_empty_broker_name_means_settings_changed_for_the_whole_cluster(client):
     assert "node.id" not in settings(client, BROKER, "")
 

@@ -16,6 +16,7 @@ from ottla.protocol.messages import describe_acls as describing
 from ottla.security.acls import Filter, Op, check_acl
 
 MAX_FILTERS = 10_000
+MAX_MATCHES = 100_000  # The reply repeats an ACL for each filter that selects it.
 
 
 class Acls:
@@ -84,10 +85,15 @@ class Acls:
         except ApiError as error:
             return deleting.DeleteAclsResponse(filter_results=[refuse(r, error) for r in results])
         doomed: dict[Acl, deleting.DeleteAclsMatchingAcl] = {}
+        room = MAX_MATCHES
         for result, asked in zip(results, request.filters, strict=True):
             try:
-                for acl in self._select(Filter(*astuple(asked))):
-                    result.matching_acls.append(doomed.setdefault(acl, _matching(acl)))
+                selected = self._select(Filter(*astuple(asked)))
+                if len(selected) > room:
+                    message = f"The filters of one request may match {MAX_MATCHES} times in all."
+                    raise ApiError(ErrorCode.POLICY_VIOLATION, message)
+                room -= len(selected)
+                result.matching_acls = [doomed.setdefault(acl, _matching(acl)) for acl in selected]
             except ApiError as error:
                 refuse(result, error)
             await asyncio.sleep(0)

@@ -132,6 +132,9 @@ def _settings(
         config,
         default_replication_factor=config.default_replication_factor or factor,
         offsets_topic_replication_factor=config.offsets_topic_replication_factor or factor,
+        transaction_state_log_replication_factor=(
+            config.transaction_state_log_replication_factor or factor
+        ),
     ).describe()
 
 

@@ -1,7 +1,6 @@
 """What a row of the table holds, and reading text into typed values by it."""
 
 import dataclasses
-import difflib
 import enum
 import functools
 import reprlib
@@ -9,7 +8,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from ottla.config.kinds import Kind, ValueType, integer
+from ottla.config.kinds import SHORT_MAX, Kind, ValueType, integer
+from ottla.config.misspellings import nearest_key
 
 T = TypeVar("T")
 
@@ -18,6 +18,7 @@ MINUTE_MS = 60 * SECOND_MS
 HOUR_MS = 60 * MINUTE_MS
 DAY_MS = 24 * HOUR_MS
 MIB = 1024 * 1024
+MAX_VALUE_BYTES = SHORT_MAX  # DescribeConfigs could not carry a longer one.
 
 _UNITS_MS = {"minutes": MINUTE_MS, "hours": HOUR_MS}
 _SHORTENER = reprlib.Repr()
@@ -119,17 +120,20 @@ def _spelling(key: str, own_key: str, kind: Kind[Any]) -> Spelling:
 
 
 def parse(key: str, kind: Kind[T], text: str) -> T:
+    is_secret = kind.type is ValueType.PASSWORD
+    if not is_secret and len(text.encode(errors="replace")) > MAX_VALUE_BYTES:
+        raise ConfigError(f"{key} cannot be longer than {MAX_VALUE_BYTES} bytes")
     try:
         return kind.parse(text.strip())
     except ValueError:
-        shown = "what was given" if kind.type is ValueType.PASSWORD else quoted(text)
+        shown = "what was given" if is_secret else quoted(text)
         raise ConfigError(f"{key} cannot be {shown}: expected {kind.expected}") from None
 
 
 def unknown_key(what: str, key: str, valid_keys: Iterable[str]) -> ConfigError:
     """The value is left out of the message: under a misspelt key it may be a password."""
-    nearest = difflib.get_close_matches(key[:100].lower(), valid_keys, n=1, cutoff=0.5)
-    advice = f"; did you mean {nearest[0]}?" if nearest else ""
+    nearest = nearest_key(key, valid_keys)
+    advice = f"; did you mean {nearest}?" if nearest else ""
     return ConfigError(f"unknown {what} {quoted(key)}{advice}")
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from ottla.protocol.errors import ErrorCode
+from ottla.protocol.messages.delete_acls import DeleteAclsFilter, DeleteAclsRequest
 from tests.harness.access import (
     ALL,
     ALLOW,
@@ -66,6 +67,19 @@ def test_creating_or_deleting_twice_is_like_once(client, who):
 
     assert delete_acls(client, acl, Acl(principal=who)) == [[acl], [acl]]
     assert delete_acls(client, acl) == [[]]
+    wait_for_acls(client, who, [])
+
+
+@pytest.mark.safer
+def test_repeated_filters_cannot_demand_a_huge_reply(client, who):
+    acls = [allow(who, READ, TOPIC, f"orders-{number}") for number in range(500)]
+    assert create_acls(client, *acls) == [OK] * 500
+    filters = [Acl(principal=who).as_message(DeleteAclsFilter)] * 201
+
+    results = client.request(DeleteAclsRequest(filters=filters)).filter_results
+
+    outcomes = [(each.error_code, len(each.matching_acls)) for each in results]
+    assert outcomes == [(OK, 500)] * 200 + [(ErrorCode.POLICY_VIOLATION, 0)]
     wait_for_acls(client, who, [])
 
 
