@@ -62,7 +62,10 @@ async def sync_group(
     try:
         return await _shard_for_member(shards, call, request.group_id).sync(request)
     except ApiError as error:
-        return SyncGroupResponse(error_code=error.code)
+        # The Java consumer does not expect to hear of loading here, and would throw from `poll`.
+        is_loading = error.code == ErrorCode.COORDINATOR_LOAD_IN_PROGRESS
+        code = ErrorCode.REBALANCE_IN_PROGRESS if is_loading else error.code
+        return SyncGroupResponse(error_code=code)
 
 
 async def heartbeat(

@@ -277,6 +277,8 @@ async def test_while_loading_only_heartbeats_succeed(broker):
     loading = ErrorCode.COORDINATOR_LOAD_IN_PROGRESS
     assert await broker.heartbeat("anyone") == ErrorCode.NONE
     assert (await broker.ask(join_request("alice"))).error_code == loading
+    synced = await broker.ask(sync_request("anyone", 1, {}))
+    assert synced.error_code == ErrorCode.REBALANCE_IN_PROGRESS
     assert (await broker.ask(FETCH)).error_code == loading
     assert (await broker.ask(ListGroupsRequest())).error_code == loading
     assert only_partition(await broker.ask(COMMIT)).error_code == loading
