@@ -1,7 +1,7 @@
 """Stories of bugs that Ottla has had. Seeds drift as the code changes, and stories do not."""
 
 from ottla.peers.connection import PeerConnection
-from ottla.peers.wire import Hello
+from ottla.peers.wire import Hello, Welcome
 from ottla.protocol.errors import ErrorCode
 from ottla.replication.messages import Position, Positions
 from tests.harness.simulation.clients.producer import Producer
@@ -69,7 +69,7 @@ async def test_a_late_word_from_a_followers_last_life_is_no_acknowledgement(worl
     network = world.network.attach("last life", world.loop)
     connection = await PeerConnection.open(network, leader.config.internal_listener.advertised)
     cluster.sever(leader, follower)
-    await connection.call(hello, None)
+    await connection.call(hello, Welcome)
     connection.send(late)
     await world.sleep(100)
     assert (

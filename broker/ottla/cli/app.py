@@ -13,6 +13,7 @@ from ottla.cli.groups import groups
 from ottla.cli.output import MISUSED, CommandError
 from ottla.cli.produce import produce
 from ottla.cli.reassign import reassign
+from ottla.cli.recover import recover
 from ottla.cli.status import status
 from ottla.cli.topics import topics
 from ottla.cli.up import up
@@ -20,7 +21,7 @@ from ottla.cli.users import users
 
 COMMANDS: tuple[Callable[..., None], ...] = (
     *(up, broker, status, topics, produce, consume),
-    *(groups, configs, reassign, users, acls),
+    *(groups, configs, reassign, users, acls, recover),
 )
 
 _NO_ZOOKEEPER = "there is no ZooKeeper: use --bootstrap-server HOST:9092"

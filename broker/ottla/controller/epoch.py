@@ -126,7 +126,7 @@ class Controller:
         write, node, now_ms = self._write, self._quorum.node, self._ticker.awake_ms
         match request:
             case requests.Register():
-                write(self._brokers.register(request))
+                self._register(request)
             case requests.Heartbeat():
                 reachable = not self._peers.is_dead(request.node_id)
                 write(self._brokers.heartbeat(request, now_ms, reachable))
@@ -163,6 +163,12 @@ class Controller:
             case _:
                 assert_never(request)
         return None
+
+    def _register(self, request: requests.Register) -> None:
+        before = self._image.metadata_version
+        self._write(self._brokers.register(request))
+        if (version := self._image.metadata_version) != before:
+            logger.info("The newest metadata that every broker reads is of version %d", version)
 
     def _confirm_charge(self) -> None:
         """Only a commit shows that no other controller has taken over unnoticed."""

@@ -38,9 +38,9 @@ class Identity:
         return javaproperties.dumps(properties, timestamp=False).encode()
 
 
-def read_identity(disk: Disk, config: BrokerConfig) -> Identity | None:
+def stored_identity(disk: Disk, directory: Path) -> Identity | None:
     """None for a directory that holds no data yet."""
-    directory, path = config.log_dir, config.log_dir / IDENTITY
+    path = directory / IDENTITY
     if not disk.exists(path):
         for name in disk.list_directory(directory):
             if name == METADATA_DIRECTORY or FOLDER_NAME.fullmatch(name):
@@ -49,7 +49,14 @@ def read_identity(disk: Disk, config: BrokerConfig) -> Identity | None:
                     "told. Restore that file, or give this broker an empty directory."
                 )
         return None
-    identity = _parse(path, disk.read_file(path))
+    return _parse(path, disk.read_file(path))
+
+
+def read_identity(disk: Disk, config: BrokerConfig) -> Identity | None:
+    """The same, for a broker that is to use the directory."""
+    directory = config.log_dir
+    if (identity := stored_identity(disk, directory)) is None:
+        return None
     if identity.node_id != config.node_id:
         raise DataDirectoryError(
             f"{directory} belongs to broker {identity.node_id}, and this is broker {config.node_id}"

@@ -81,6 +81,12 @@ class ClusterImage:
     def staying(self) -> list[int]:
         return [node_id for node_id in self.members if node_id not in self.draining]
 
+    @property
+    def metadata_version(self) -> int:
+        """The newest that every member reads, those that are down included."""
+        known = (self.brokers.get(node_id) for node_id in self.members)
+        return min((each.profile.metadata_version if each else 1 for each in known), default=1)
+
     def is_live(self, node_id: int) -> bool:
         return node_id in self.brokers and not self.brokers[node_id].fenced
 

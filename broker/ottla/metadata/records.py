@@ -9,6 +9,9 @@ from msgspec import Struct
 from ottla.host.network import Address
 
 NO_LEADER = -1
+# A release that adds a record or a field raises this, and writes it only once every member reads
+# it: an older broker would stop at the record, or drop the field from its next snapshot.
+METADATA_VERSION = 1
 
 PartitionKey = tuple[UUID, int]  # Topic id and partition index.
 
@@ -22,6 +25,7 @@ class BrokerProfile(Struct, array_like=True, frozen=True):
     rack: str | None
     listeners: dict[str, Address]
     peer_address: Address | None
+    metadata_version: int = 1  # The newest that it reads.
 
 
 class Registration(Struct, array_like=True, frozen=True):

@@ -1,25 +1,40 @@
 """Who the other brokers are, where they listen, and the links to them."""
 
+import logging
 from collections.abc import Callable, Mapping
 from uuid import UUID
 
 from ottla.host import Host
 from ottla.host.network import Address
 from ottla.host.tasks import Tasks
+from ottla.peers.lineage import Lineage
 from ottla.peers.link import Link
-from ottla.peers.wire import Hello, Identity
+from ottla.peers.versions import PEER_VERSIONS, agree
+from ottla.peers.wire import Hello, Identity, Welcome
 from ottla.protocol.errors import ApiError, ErrorCode
+
+logger = logging.getLogger(__name__)
+
+DISOWNED = ErrorCode.INCONSISTENT_VOTER_SET
 
 
 class Peers:
     def __init__(
-        self, host: Host, tasks: Tasks, identity: Identity, seeds: Mapping[int, Address]
+        self,
+        host: Host,
+        tasks: Tasks,
+        identity: Identity,
+        seeds: Mapping[int, Address],
+        lineage: Callable[[], Lineage | None],
     ) -> None:
         self.identity = identity
         self.seeds = seeds
         self.on_up: list[Callable[[int], None]] = []
         self.on_death: list[Callable[[int], None]] = []
+        self.on_disowned: Callable[[], None] = lambda: None
         self._host = host
+        self._lineage = lineage
+        self._refused: dict[int, str | None] = {}  # So that a peer's retries share a log line.
         self._tasks = tasks
         self._learnt: dict[int, Address] = {}
         self._incarnations: dict[int, UUID] = {}
@@ -52,7 +67,12 @@ class Peers:
         return link
 
     def new_link(self, node_id: int) -> Link:
-        link = Link(self._host, Hello(self.identity, node_id), lambda: self.address_of(node_id))
+        link = Link(
+            self._host,
+            lambda: Hello(self.identity, node_id, PEER_VERSIONS, self._lineage()),
+            lambda: self.address_of(node_id),
+        )
+        link.on_refusal = self._on_refusal
         self._all_links.setdefault(node_id, []).append(link)
         self._tasks.spawn(link.run())
         return link
@@ -60,7 +80,7 @@ class Peers:
     def is_dead(self, node_id: int) -> bool:
         return node_id in self._control_links and self._control_links[node_id].dead
 
-    def greet(self, hello: Hello) -> None:
+    def greet(self, hello: Hello) -> Welcome:
         """Admit a peer that connected to us, or raise ApiError."""
         me, sender = self.identity, hello.sender
         if sender.cluster_id != me.cluster_id:
@@ -68,6 +88,42 @@ class Peers:
             raise ApiError(ErrorCode.INCONSISTENT_CLUSTER_ID, message)
         if hello.recipient_id != me.node_id or sender.node_id == me.node_id:
             raise ApiError(ErrorCode.INVALID_REQUEST, f"its address answers as broker {me.node_id}")
+        try:
+            version = agree(PEER_VERSIONS, hello.versions)
+            self.check_lineage(hello)
+        except ApiError as error:
+            if self._refused.get(sender.node_id) != error.message:
+                logger.warning("Refusing broker %d: %s", sender.node_id, error.message)
+            self._refused[sender.node_id] = error.message
+            raise
+        self._refused.pop(sender.node_id, None)
+        self._learn(sender)
+        return Welcome(version)
+
+    def check_lineage(self, hello: Hello) -> None:
+        """Raises ApiError. Ours can change while a connection lasts."""
+        ours, theirs = self._lineage(), hello.lineage
+        if ours is None or theirs is None or ours == theirs:
+            return
+        if ours.disowns(theirs, hello.sender.disk_id):
+            message = f"the quorum was recovered without the disk of broker {hello.sender.node_id}"
+            raise ApiError(DISOWNED, message)
+        if theirs.disowns(ours, self.identity.disk_id):
+            self.on_disowned()
+        if ours.rivals(theirs):
+            message = "the two were recovered separately: empty the disks of one side"
+            raise ApiError(ErrorCode.INCONSISTENT_CLUSTER_ID, message)
+
+    def is_outdated(self, hello: Hello) -> bool:
+        """A survivor that had yet to hear of the recovery, when it last greeted."""
+        ours, theirs = self._lineage(), hello.lineage
+        return ours is not None and theirs is not None and ours.succeeds(theirs)
+
+    def _on_refusal(self, error: ApiError) -> None:
+        if error.code == DISOWNED:
+            self.on_disowned()
+
+    def _learn(self, sender: Identity) -> None:
         known = self._incarnations.get(sender.node_id)
         if known == sender.incarnation:
             return

@@ -9,7 +9,7 @@ from typing import Any
 from ottla.host import Host
 from ottla.host.network import Address
 from ottla.peers.connection import PeerConnection
-from ottla.peers.wire import Hello, Message, PeerFrame
+from ottla.peers.wire import Hello, Message, PeerFrame, Welcome
 from ottla.protocol.errors import ApiError, ErrorCode
 
 logger = logging.getLogger(__name__)
@@ -23,8 +23,12 @@ MAX_BACKOFF_MS = 1000
 
 
 class Link:
-    def __init__(self, host: Host, hello: Hello, locate: Callable[[], Address | None]) -> None:
+    def __init__(
+        self, host: Host, hello: Callable[[], Hello], locate: Callable[[], Address | None]
+    ) -> None:
         self.dead = False
+        self.version = 0  # Agreed with the process that it was last connected to.
+        self.on_refusal: Callable[[ApiError], None] = lambda error: None
         self.on_up: Callable[[], None] = lambda: None
         self.on_death: Callable[[], None] = lambda: None
         self.on_push: Callable[[PeerFrame], None] | None = None
@@ -47,7 +51,7 @@ class Link:
 
     def call(self, request: Message, reply_type: Any) -> asyncio.Future[Any]:
         if self._connection is None:
-            raise ConnectionError(f"no connection to broker {self._hello.recipient_id}")
+            raise ConnectionError(f"no connection to broker {self._hello().recipient_id}")
         return self._connection.call(request, reply_type)
 
     def peer_restarted(self) -> None:
@@ -118,13 +122,13 @@ class Link:
             connection.close()
 
     async def _check(self, connection: PeerConnection) -> None:
+        hello = self._hello()
         try:
             async with self._host.clock.timeout(CHECK_TIMEOUT_MS):
-                await connection.call(self._hello, None)
+                self.version = (await connection.call(hello, Welcome)).version
         except ApiError as error:
             if error.code != ErrorCode.BROKER_NOT_AVAILABLE and error.message != self._refusal:
-                logger.warning(
-                    "Cannot reach broker %d: %s", self._hello.recipient_id, error.message
-                )
+                logger.warning("Cannot reach broker %d: %s", hello.recipient_id, error.message)
             self._refusal = error.message
+            self.on_refusal(error)
             raise ConnectionError(error.message) from error

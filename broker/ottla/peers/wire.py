@@ -12,17 +12,19 @@ from uuid import UUID
 import msgspec
 
 from ottla.host.network import Address, Part
+from ottla.peers.lineage import Lineage
+from ottla.peers.versions import PEER_VERSIONS, Versions
 from ottla.protocol.errors import ApiError, ErrorCode
 from ottla.protocol.frames import MalformedFrame
 
 T = TypeVar("T")
 
 PEER_API_KEY = 30_000
-PEER_VERSION = 0
+FRAMING = 0  # Never changes: releases agree on all else in a Hello, which is itself a frame.
 ONE_WAY = 0  # The call id of a message that is neither a call nor a reply.
 MAX_PEER_FRAME_BYTES = 2**31 - 1
 
-_HEADER = struct.Struct(">hhihi")  # API key, version, call id, error code, size of the body.
+_HEADER = struct.Struct(">hhihi")  # API key, framing, call id, error code, size of the body.
 _SIZE_AND_HEADER = struct.Struct(">ihhihi")
 _encode = msgspec.msgpack.Encoder(uuid_format="bytes").encode
 
@@ -45,6 +47,18 @@ class Hello(Message, frozen=True):
     sender: Identity
     # A name may still point to an address that another broker has since been given.
     recipient_id: int
+    versions: Versions = PEER_VERSIONS
+    lineage: Lineage | None = None
+
+
+class Welcome(msgspec.Struct, array_like=True, frozen=True):
+    """The answer to a Hello."""
+
+    version: int
+
+
+class UnknownMessage(MalformedFrame):
+    """Well formed, and of a kind or shape that only a later release would know."""
 
 
 class PeerFrame(NamedTuple):
@@ -56,11 +70,17 @@ class PeerFrame(NamedTuple):
     def decode(self, decoder: msgspec.msgpack.Decoder[T]) -> T:
         try:
             return decoder.decode(self.body)
+        except msgspec.ValidationError as error:
+            raise UnknownMessage(f"unknown peer message: {error}") from error
         except (ValueError, msgspec.DecodeError, RecursionError) as error:
             raise MalformedFrame(f"bad peer message: {error}") from error
 
     def error(self) -> ApiError:
-        return ApiError(ErrorCode(self.error_code), self.decode(_TEXT))
+        try:
+            code = ErrorCode(self.error_code)
+        except ValueError:  # Of a later release.
+            code = ErrorCode.UNKNOWN_SERVER_ERROR
+        return ApiError(code, self.decode(_TEXT))
 
 
 _TEXT = msgspec.msgpack.Decoder(str | None)
@@ -71,18 +91,16 @@ def encode_frame(
 ) -> list[Part]:
     encoded = _encode(body)
     size = _HEADER.size + len(encoded) + sum(map(len, records))
-    head = _SIZE_AND_HEADER.pack(
-        size, PEER_API_KEY, PEER_VERSION, call_id, error_code, len(encoded)
-    )
+    head = _SIZE_AND_HEADER.pack(size, PEER_API_KEY, FRAMING, call_id, error_code, len(encoded))
     return [head + encoded, *records]
 
 
 def decode_frame(frame: memoryview) -> PeerFrame:
     try:
-        api_key, version, call_id, error_code, body_bytes = _HEADER.unpack_from(frame)
+        api_key, framing, call_id, error_code, body_bytes = _HEADER.unpack_from(frame)
     except struct.error as error:
         raise MalformedFrame("peer frame is too short") from error
-    if (api_key, version) != (PEER_API_KEY, PEER_VERSION):
-        raise MalformedFrame(f"not version {PEER_VERSION} of Ottla's peer protocol")
+    if (api_key, framing) != (PEER_API_KEY, FRAMING):
+        raise MalformedFrame("not a frame of Ottla's peer protocol")
     body_end = _HEADER.size + body_bytes
     return PeerFrame(call_id, error_code, frame[_HEADER.size : body_end], frame[body_end:])

@@ -27,13 +27,17 @@ COMPLAIN_EVERY_MS = 15_000
 
 
 class Probe(Message, frozen=True):
-    """Asks a seed which cluster it belongs to."""
+    """Asks a broker which cluster it belongs to. Like a Hello, it is the same in every release."""
 
 
 class Standing(Struct, array_like=True, frozen=True):
     node_id: int
     disk_id: UUID
     cluster_id: str | None  # Held on its disk, or given in its configuration.
+    # For a broker that is about to recover a lost quorum.
+    tip: tuple[int, int] | None = None  # Of its metadata log, once it has read that.
+    controller_id: int | None = None
+    recovering: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,13 +68,12 @@ def decide(me: Standing, others: Mapping[int, Standing | None]) -> Join | Found 
 
 
 async def find_cluster(host: Host, me: Standing, seeds: Mapping[int, Address]) -> Join | Found:
-    others = sorted(seeds.keys() - {me.node_id})
+    others = {node_id: seeds[node_id] for node_id in sorted(seeds) if node_id != me.node_id}
     is_seed = not seeds or me.node_id in seeds
     verdict = decide(me, dict.fromkeys(others))
     complained_at_ms = host.clock.now_ms()
     while isinstance(verdict, str):
-        answers = await asyncio.gather(*(_probe(host, seed, seeds[seed]) for seed in others))
-        verdict = decide(me, dict(zip(others, answers, strict=True)))
+        verdict = decide(me, await probe_all(host, others))
         if isinstance(verdict, Found) and not is_seed:
             verdict = "no seed holds a cluster, and this broker is not a seed"
         if isinstance(verdict, str):
@@ -79,6 +82,11 @@ async def find_cluster(host: Host, me: Standing, seeds: Mapping[int, Address]) -
                 logger.warning("Waiting for a cluster: %s", verdict)
             await host.clock.sleep(PROBE_INTERVAL_MS)
     return verdict
+
+
+async def probe_all(host: Host, addresses: Mapping[int, Address]) -> dict[int, Standing | None]:
+    answers = await asyncio.gather(*(_probe(host, *each) for each in addresses.items()))
+    return dict(zip(addresses, answers, strict=True))
 
 
 async def _probe(host: Host, node_id: int, address: Address) -> Standing | None:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ottla.peers.lineage import Lineage
 from ottla.raft.messages import Entry, Snapshot, Voter
 
 # Where a node starts that did not found the cluster. The founder's snapshot has index 1.
@@ -31,6 +32,10 @@ class RaftLog:
     @property
     def tip(self) -> tuple[int, int]:
         return (self._entries[-1] if self._entries else self.snapshot).epoch, self.last_index
+
+    @property
+    def lineage(self) -> Lineage | None:
+        return self.snapshot.lineage if self.snapshot.index else None
 
     def entry(self, index: int) -> Entry:
         assert index > self.snapshot.index
@@ -64,7 +69,8 @@ class RaftLog:
         self._find_voters()
 
     def compact(self, index: int, data: bytes) -> None:
-        snapshot = Snapshot(index, self.entry(index).epoch, self.voters_at(index)[1], data)
+        epoch, voters = self.entry(index).epoch, self.voters_at(index)[1]
+        snapshot = Snapshot(index, epoch, voters, data, self.snapshot.lineage)
         self.snapshot, self._entries = snapshot, self.entries_after(index)
         self._snapshot_taken = False
 

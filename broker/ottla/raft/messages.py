@@ -6,6 +6,7 @@ from uuid import UUID
 from msgspec import Struct
 
 from ottla.host.network import Address
+from ottla.peers.lineage import Lineage
 from ottla.peers.wire import Message
 
 
@@ -32,6 +33,7 @@ class Snapshot(Struct, array_like=True, frozen=True):
     epoch: int
     voters: tuple[Voter, ...]
     data: bytes
+    lineage: Lineage = Lineage()
 
 
 class Election(Struct, array_like=True, frozen=True):

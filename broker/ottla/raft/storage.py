@@ -14,12 +14,13 @@ import msgspec
 from crc32c import crc32c
 
 from ottla.host import Host
-from ottla.host.disk import File
+from ottla.host.disk import Disk, File
 from ottla.raft.log import LogChange, RaftLog
 from ottla.raft.messages import Election
 
 logger = logging.getLogger(__name__)
 
+FILE_NAME = "quorum.log"
 RETRY_MS = 500
 HEADER = Struct(">II")  # Size and CRC-32C of what follows.
 MARK = Struct(">8sQ")  # The magic, and the mark's own position, which no stored text can forge.
@@ -37,7 +38,7 @@ class MetadataLogError(Exception):
 class RaftStorage:
     def __init__(self, host: Host, directory: Path, on_disk_full: Callable[[], None]) -> None:
         self._host = host
-        self._path = directory / "quorum.log"
+        self._path = directory / FILE_NAME
         self._on_disk_full = on_disk_full
         self._file: File | None = None
 
@@ -51,15 +52,7 @@ class RaftStorage:
         await self.save(election, LogChange(log.snapshot, index + 1, log.entries_after(index)))
 
     async def open(self) -> tuple[Election, RaftLog]:
-        if not self._host.disk.exists(self._path):
-            raise MetadataLogError(self._explain("is missing"))
-        writes = list(self._parse(self._host.disk.read_file(self._path)))
-        if not writes or (snapshot := writes[0][1].snapshot) is None:
-            raise MetadataLogError(self._explain("is damaged at its start"))
-        entries = writes[0][1].entries
-        for _, change in writes[1:]:
-            entries[change.first_index - snapshot.index - 1 :] = change.entries
-        election, log = writes[-1][0], RaftLog(snapshot, entries)
+        election, log = read_log(self._host.disk, self._path.parent)
         # What was read may have been in the page cache only, and a torn tail has to go.
         await self.create(election, log)
         return election, log
@@ -102,28 +95,44 @@ class RaftStorage:
             logger.debug("Left out a mark in %s: %s", self._path, error)
         return True
 
-    def _parse(self, data: bytes) -> Iterator[Write]:
-        position = 0
-        while position + HEADER.size <= len(data):
-            if _is_mark(data, position):
-                position += MARK.size
-                continue
-            size, checksum = HEADER.unpack_from(data, position)
-            body = data[position + HEADER.size : position + HEADER.size + size]
-            if not size or len(body) < size or crc32c(body) != checksum:
-                break
-            yield _decode(body)
-            position += HEADER.size + size
-        later = position
-        while (later := data.find(MARK_MAGIC, later + 1)) >= 0:
-            if _is_mark(data, later):
-                raise MetadataLogError(self._explain(f"is damaged at byte {position}"))
 
-    def _explain(self, problem: str) -> str:
-        return (
-            f"{self._path} {problem}. Restore it or, if the other brokers are healthy, empty "
-            f"{self._path.parent.parent} so that this broker rebuilds itself from them."
-        )
+def read_log(disk: Disk, directory: Path) -> tuple[Election, RaftLog]:
+    """It changes nothing, so the broker may be running."""
+    path = directory / FILE_NAME
+    if not disk.exists(path):
+        raise _unusable(path, "is missing")
+    writes = list(_parse(path, disk.read_file(path)))
+    if not writes or (snapshot := writes[0][1].snapshot) is None:
+        raise _unusable(path, "is damaged at its start")
+    entries = writes[0][1].entries
+    for _, change in writes[1:]:
+        entries[change.first_index - snapshot.index - 1 :] = change.entries
+    return writes[-1][0], RaftLog(snapshot, entries)
+
+
+def _parse(path: Path, data: bytes) -> Iterator[Write]:
+    position = 0
+    while position + HEADER.size <= len(data):
+        if _is_mark(data, position):
+            position += MARK.size
+            continue
+        size, checksum = HEADER.unpack_from(data, position)
+        body = data[position + HEADER.size : position + HEADER.size + size]
+        if not size or len(body) < size or crc32c(body) != checksum:
+            break
+        yield _decode(body)
+        position += HEADER.size + size
+    later = position
+    while (later := data.find(MARK_MAGIC, later + 1)) >= 0:
+        if _is_mark(data, later):
+            raise _unusable(path, f"is damaged at byte {position}")
+
+
+def _unusable(path: Path, problem: str) -> MetadataLogError:
+    return MetadataLogError(
+        f"{path} {problem}. Restore it or, if the other brokers are healthy, empty "
+        f"{path.parent.parent} so that this broker rebuilds itself from them."
+    )
 
 
 def _is_mark(data: bytes, position: int) -> bool:

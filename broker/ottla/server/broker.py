@@ -20,6 +20,8 @@ from ottla.raft.node import RaftNode
 from ottla.raft.storage import RaftStorage
 from ottla.server.listeners import Listeners
 from ottla.server.member import Member
+from ottla.server.recovery import Recovery
+from ottla.server.strays import set_aside_after_recovery
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +39,7 @@ class Broker:
         self.host = replace(host, network=self.listeners.peer_network)
         self._stop = asyncio.Event()
         self._rejoined = False
+        self._tip_to_recover: tuple[int, int] | None = None
 
     @property
     def ready(self) -> bool:
@@ -82,17 +85,15 @@ class Broker:
             await self.listeners.listen(config.internal_listener)
         if store.cluster_id is None:
             await self._enter_cluster(storage)
-        election, log = await storage.open()
-        me, timeout_ms = (
-            Replica(config.node_id, store.disk_id),
-            config.controller_quorum_election_timeout_ms,
-        )
-        node = RaftNode(me, config.seeds, election, log, timeout_ms, self.host.random)
+        node = await self._open_node(storage)
         member = Member(config, self.host, store, node, storage)
         self.member = self.listeners.member = member
         member.tasks.spawn(member.quorum.run())
         broker_epoch = await member.membership.register(store.lossy)
         store.forget_loss()
+        await set_aside_after_recovery(
+            self.host.disk, config, store, member.view.image, node.log.snapshot.lineage
+        )
         await member.replicas.start(broker_epoch)
         member.tasks.spawn(
             member.cleaner.run(lambda: member.settings.current.log_cleaner_backoff_ms)
@@ -105,9 +106,25 @@ class Broker:
         )
         await member.membership.send_heartbeats()
 
+    async def _open_node(self, storage: RaftStorage) -> RaftNode:
+        config, cluster_id = self.config, self.store.cluster_id
+        assert cluster_id is not None
+        me = Replica(config.node_id, self.store.disk_id)
+        election, log = await storage.open()
+        self._tip_to_recover = log.tip  # Without an order, nobody gets a turn to see this.
+        recovery = Recovery(config, self.host, me, cluster_id)
+        election, log = await recovery.follow_orders(storage, election, log)
+        timeout_ms = config.controller_quorum_election_timeout_ms
+        return RaftNode(me, config.seeds, election, log, timeout_ms, self.host.random)
+
     def _standing(self) -> Standing:
         cluster_id = self.store.cluster_id or self.config.cluster_id
-        return Standing(self.config.node_id, self.store.disk_id, cluster_id)
+        who = self.config.node_id, self.store.disk_id, cluster_id
+        if self.member is None:
+            tip = self._tip_to_recover
+            return Standing(*who, tip, recovering=tip is not None)
+        node = self.member.quorum.node
+        return Standing(*who, node.log.tip, node.leader_id)
 
     async def _enter_cluster(self, storage: RaftStorage) -> None:
         match await find_cluster(self.host, self._standing(), self.config.seeds):

@@ -13,7 +13,13 @@ from ottla.host.tasks import Tasks
 from ottla.host.ticker import Ticker
 from ottla.log.store import LogStore
 from ottla.metadata.channel import ControllerChannel
-from ottla.metadata.records import BrokerChanged, BrokerProfile, BrokerRemoved, MetadataRecord
+from ottla.metadata.records import (
+    METADATA_VERSION,
+    BrokerChanged,
+    BrokerProfile,
+    BrokerRemoved,
+    MetadataRecord,
+)
 from ottla.metadata.settings import LiveSettings
 from ottla.metadata.topic_rules import OFFSETS_TOPIC
 from ottla.metadata.view import MetadataView
@@ -57,7 +63,7 @@ class Member:
         self.settings = settings = LiveSettings(config, view)
         self.authorizer = Authorizer(config, view)
         self.quotas = Quotas(config, host.clock, view)
-        self.peers = peers = Peers(host, tasks, identity, config.seeds)
+        self.peers = peers = Peers(host, tasks, identity, config.seeds, lambda: node.log.lineage)
         self.quorum = Quorum(node, storage, view, peers, ticker, config.metadata_snapshot_entries)
         self.controller = ControllerService(config, host, self.quorum, view, peers, ticker)
         self.channel = channel = ControllerChannel(host.clock, peers, view, self.controller.handle)
@@ -67,6 +73,7 @@ class Member:
         self.replicas = replicas = Replicas(settings, host, tasks, store, view, peers, isr_keeper)
         self.backlogs = Backlogs(host, replicas)
         self.membership = Membership(config, host.clock, profile, view, channel, replicas)
+        peers.on_disowned = self.membership.on_disowned
         self.groups = Shards(
             host,
             tasks,
@@ -122,4 +129,5 @@ def _profile(config: BrokerConfig, host: Host, store: LogStore) -> BrokerProfile
         rack=config.broker_rack,
         listeners={listener.name: listener.advertised for listener in listeners},
         peer_address=internal.advertised if internal else None,
+        metadata_version=METADATA_VERSION,
     )

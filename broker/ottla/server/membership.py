@@ -56,7 +56,9 @@ class Membership:
     async def register(self, lossy: bool) -> int:
         """Returns the broker epoch, once the image shows this process. It starts out fenced."""
         complaint, node_id = None, self._profile.node_id
-        while (known := self._registration()) is None or known.profile != self._profile:
+        # Not by the whole profile: an older controller keeps only the fields that it knows.
+        incarnation = self._profile.incarnation
+        while (known := self._registration()) is None or known.profile.incarnation != incarnation:
             request = Register(self._profile, self._view.image.last_epochs.get(node_id, 0), lossy)
             try:
                 await self._channel.call(request, REGISTER_TIMEOUT_MS)
@@ -89,6 +91,14 @@ class Membership:
         self._stopping = True
         self.beat_now()
         await self._view.until(lambda: not self.live)
+
+    def on_disowned(self) -> None:
+        self._replicas.stop()
+        raise Replaced(
+            f"the quorum was recovered without {self._config.log_dir}, which may hold records that "
+            "the cluster has lost. Keep a copy if you want them, and then empty it, so that this "
+            "broker rebuilds itself."
+        )
 
     def _registration(self) -> Registration | None:
         return self._view.image.brokers.get(self._profile.node_id)

@@ -1,5 +1,6 @@
 """Ottla's own protocol on one connection from another broker."""
 
+import logging
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -7,16 +8,18 @@ import msgspec
 
 from ottla.host.network import Connection
 from ottla.metadata.requests import ControllerRequest
-from ottla.peers.wire import Hello, decode_frame, encode_frame
+from ottla.peers.wire import ONE_WAY, Hello, UnknownMessage, decode_frame, encode_frame
 from ottla.protocol.errors import ApiError, ErrorCode
 from ottla.protocol.frames import MalformedFrame
 from ottla.raft.founding import Probe, Standing
-from ottla.raft.messages import RaftMessage, Replica
+from ottla.raft.messages import Append, InstallSnapshot, RaftMessage, Replica
 from ottla.replication.backlog import MeasureBacklogs
 from ottla.replication.feed import Feed
 from ottla.replication.messages import Positions
 from ottla.server.member import Member
 from ottla.transactions.messages import TransactionRequest
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -40,23 +43,35 @@ class PeerSession:
         self._connection = connection
         self._standing = standing
         self._member = member  # None while this broker has no cluster.
-        self._peer: Replica | None = None
+        self._hello: Hello | None = None  # The last one, if it was welcome.
         self._feed: Feed | None = None
 
     def on_frame(self, data: memoryview) -> bool:
         frame = decode_frame(data)
-        message = frame.decode(_MESSAGES)
-        member, peer = self._member, self._peer
+        member, hello = self._member, self._hello
+        try:
+            message = frame.decode(_MESSAGES)
+        except UnknownMessage as error:
+            if hello is None:
+                raise
+            self._decline(hello, error, frame.call_id)
+            return True
         if isinstance(message, Probe):
             self._connection.send(encode_frame(self._standing(), frame.call_id))
         elif isinstance(message, Hello):
             self._greet(message, frame.call_id)
-        elif member is None or peer is None:
+        elif member is None or hello is None:
             raise MalformedFrame("a peer must say hello first")
         elif isinstance(message, Positions):
-            self._on_positions(member, peer.node_id, message)
+            self._on_positions(member, hello.sender.node_id, message)
+        elif not _shares_history(member, hello):
+            self._connection.close()  # It learns why when it greets again.
         elif isinstance(message, RaftMessage):
-            member.quorum.on_message(peer, message)
+            # What the old quorum may yet commit is no part of the recovered one's log.
+            leads = isinstance(message, Append | InstallSnapshot)
+            if not (leads and member.peers.is_outdated(hello)):
+                sender = Replica(hello.sender.node_id, hello.sender.disk_id)
+                member.quorum.on_message(sender, message)
         elif isinstance(message, MeasureBacklogs):
             member.tasks.spawn(self._answer(member.backlogs.measure, message, frame.call_id))
         elif isinstance(message, TransactionRequest):
@@ -77,12 +92,19 @@ class PeerSession:
         try:
             if self._member is None:
                 raise ApiError(ErrorCode.BROKER_NOT_AVAILABLE, "it has no cluster yet")
-            self._member.peers.greet(hello)
+            welcome = self._member.peers.greet(hello)
         except ApiError as error:
+            self._hello = None
             self._refuse(error, call_id)
         else:
-            self._peer = Replica(hello.sender.node_id, hello.sender.disk_id)
-            self._connection.send(encode_frame(None, call_id))
+            self._hello = hello
+            self._connection.send(encode_frame(welcome, call_id))
+
+    def _decline(self, hello: Hello, error: UnknownMessage, call_id: int) -> None:
+        if call_id == ONE_WAY:
+            logger.debug("Passing over what broker %d sent: %s", hello.sender.node_id, error)
+        else:
+            self._refuse(ApiError(ErrorCode.UNSUPPORTED_VERSION, str(error)), call_id)
 
     def _on_positions(self, member: Member, follower_id: int, message: Positions) -> None:
         if self._feed is None:
@@ -105,3 +127,11 @@ class PeerSession:
 
     def _refuse(self, error: ApiError, call_id: int) -> None:
         self._connection.send(encode_frame(error.message, call_id, error_code=error.code))
+
+
+def _shares_history(member: Member, hello: Hello) -> bool:
+    try:
+        member.peers.check_lineage(hello)
+    except ApiError:
+        return False
+    return True

@@ -1,0 +1,173 @@
+"""`ottla recover` on real brokers, step by step as the manual has it."""
+
+import json
+import shutil
+from contextlib import closing
+
+import confluent_kafka
+import pytest
+
+from ottla.testing import LocalCluster
+from tests.chaos.test_wrong_directory import contents
+from tests.cli.commands import ottla_here
+from tests.clients.stock import ConfluentKafka, Message
+from tests.harness.clusters import QUICK
+from tests.harness.waiting import wait_until
+
+CLIENT = ConfluentKafka()
+BEFORE = [Message("none", f"key {number}", "before") for number in range(50)]
+AFTER = [Message("none", f"key {number}", "after") for number in range(50)]
+
+
+def run(cluster, *arguments):
+    result = ottla_here(*arguments, "--bootstrap-server", cluster.bootstrap)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def recover(directory, *flags, status=0):
+    result = ottla_here("recover", directory, *flags)
+    assert result.returncode == status, result.stderr
+    return (result.stderr if status else result.stdout).decode()
+
+
+def read(cluster, topic, group, count):
+    return sorted(CLIENT.consume(cluster.bootstrap, [topic], group, count))
+
+
+def committed(cluster, group):
+    settings = {"bootstrap.servers": cluster.bootstrap, "group.id": group}
+    partitions = [confluent_kafka.TopicPartition("orders", index) for index in range(3)]
+    with closing(confluent_kafka.Consumer(settings)) as consumer:
+        return sum(each.offset for each in consumer.committed(partitions, timeout=60))
+
+
+def voters(cluster):
+    brokers = json.loads(run(cluster, "status", "--json"))["brokers"]
+    return [each["broker_id"] for each in brokers if each["voter"]]
+
+
+def has_no_controller(broker):
+    news = [line for line in broker.log_path.read_text().splitlines() if " the controller" in line]
+    return "is no longer" in news[-1]
+
+
+@pytest.mark.system
+def test_two_disks_of_three_are_lost_and_then_turn_up_again(start_local, tmp_path):
+    cluster = start_local(3)
+    *lost, survivor = cluster.brokers
+    run(cluster, "topics", "--create", "--topic", "orders", "--partitions", "3")
+    run(cluster, "topics", "--create", "--topic", "lonely", "--replica-assignment", "0")
+    CLIENT.produce(cluster.bootstrap, "orders", BEFORE)
+    assert read(cluster, "orders", "billing", len(BEFORE)) == sorted(BEFORE)
+    for broker in lost:
+        broker.kill()
+    for broker in lost:
+        broker.data_dir.rename(tmp_path / f"old-{broker.node_id}")
+        broker.start()
+    wait_until(lambda: has_no_controller(survivor), "the survivor to miss the others")
+
+    order = (survivor.data_dir, "--lost", "0,1", "--accept-data-loss")
+    assert "is in use" in recover(*order, status=1)
+    assert "empty after an unclean election: 1 partition\n  lonely-0" in recover(
+        *order, "--while-running"
+    )
+    survivor.kill()
+    survivor.start()
+    cluster.wait_ready()
+
+    assert committed(cluster, "billing") == len(BEFORE)
+    CLIENT.produce(cluster.bootstrap, "orders", AFTER)
+    run(cluster, "reassign", "--elect-leaders", "--topic", "lonely", "--election-type", "unclean")
+    CLIENT.produce(cluster.bootstrap, "lonely", AFTER)
+    wait_until(lambda: voters(cluster) == [0, 1, 2], "all three to vote")
+
+    for broker in lost:
+        broker.stop()
+    for broker in lost:
+        broker.data_dir.rename(tmp_path / f"new-{broker.node_id}")
+        (tmp_path / f"old-{broker.node_id}").rename(broker.data_dir)
+        broker.start()
+    for broker in lost:
+        assert "the quorum was recovered without" in wait_until(lambda b=broker: b.death, "a stop")
+        assert any(b"before" in each.read_bytes() for each in broker.data_dir.glob("*/0*.log"))
+        shutil.rmtree(broker.data_dir)
+        (tmp_path / f"new-{broker.node_id}").rename(broker.data_dir)
+    for broker in lost:
+        broker.start()
+    cluster.wait_ready()
+    survivor.kill()
+    assert read(cluster, "orders", "audit", 100) == sorted(BEFORE + AFTER)
+
+
+@pytest.fixture(scope="module")
+def stopped_pair(tmp_path_factory):
+    data = tmp_path_factory.mktemp("pair")
+    with LocalCluster(2, QUICK, data) as cluster:
+        CLIENT.produce(cluster.bootstrap, "orders", BEFORE)
+    return data
+
+
+@pytest.fixture
+def data(stopped_pair, tmp_path):
+    return shutil.copytree(
+        stopped_pair, tmp_path / "pair", ignore=shutil.ignore_patterns("reserve")
+    )
+
+
+def test_a_pair_that_has_lost_its_only_voter_starts_again(data, start_local):
+    shutil.rmtree(data / "0/data")
+    recover(data / "1/data", "--lost", "0", "--accept-data-loss")
+    assert "waits to be carried out" in recover(data / "1/data")
+
+    cluster = start_local(2, data=data)
+
+    assert read(cluster, "orders", "billing", len(BEFORE)) == sorted(BEFORE)
+    assert "An order" not in recover(data / "1/data")
+
+
+def test_an_order_against_a_voter_that_is_there_is_refused(data, start_local):
+    recover(data / "1/data", "--lost", "0", "--accept-data-loss")
+
+    start_local(2, data=data)
+
+    assert "An order to recover without 0 was refused" in recover(data / "1/data")
+
+
+def test_nothing_changes_without_consent(data):
+    before = contents(data)
+
+    assert "Brokers: 0,1. Voters: 0." in recover(data / "1/data")
+    assert "Nothing was changed" in recover(data / "1/data", "--lost", "0")
+
+    assert contents(data) == before
+
+
+def test_an_order_can_be_withdrawn(data):
+    recover(data / "1/data", "--lost", "0", "--accept-data-loss")
+    recover(data / "1/data", "--cancel")
+
+    assert "An order" not in recover(data / "1/data")
+    assert "no order" in recover(data / "1/data", "--cancel", status=1)
+
+
+@pytest.mark.parametrize(
+    ("directory", "flags", "status", "complaint"),
+    [
+        ("0/data", "--lost 1", 1, "the quorum is not lost"),
+        ("1/data", "--lost 0,1", 1, "must survive"),
+        ("1/data", "--lost 0,7", 1, "broker 7 is not in the cluster"),
+        ("1/data", "--lost zero", 2, "takes broker ids"),
+        ("1/data", "", 2, "needs --lost"),
+        ("1/data", "--lost 0 --cancel", 2, "no other flag"),
+        ("1", "--lost 0", 1, "holds no data of a cluster"),
+        ("9/data", "--lost 0", 1, "No such file"),
+    ],
+)
+def test_a_mistaken_order_is_not_left(data, directory, flags, status, complaint):
+    before = contents(data)
+
+    said = recover(data / directory, *flags.split(), "--accept-data-loss", status=status)
+
+    assert complaint in said
+    assert contents(data) == before
