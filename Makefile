@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN = .venv/bin
+RUNNABLE = .venv/runnable
 INSTALLED = .venv/installed
+INSTALL = $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 PYTEST = $(BIN)/python -m pytest
 BENCH ?= speed --chart .cache/speed.svg --json .cache/speed.json
 # Each of the many processes that the tests start would compile the source again.
@@ -8,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-system test-full check bench lock
 
-run: $(INSTALLED) ## Serve three brokers on 127.0.0.1:9092
+run: $(RUNNABLE) ## Serve three brokers on 127.0.0.1:9092
 	$(BIN)/ottla up --brokers 3
 
 test: check ## Everything that needs only Python
@@ -28,20 +30,30 @@ check: $(INSTALLED)
 	$(BIN)/lint-imports
 
 bench: $(INSTALLED)
-	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[bench]'
+	$(INSTALL) '.[bench]'
 	$(BIN)/python -m benchmarks $(BENCH)
 
 # A compiled module hides its source, so an edit to that installs again.
-COMPILED = $(addprefix broker/ottla/protocol/,hashing.py records/scan.py records/sift.py)
-$(INSTALLED): pyproject.toml setup.py constraints.txt $(COMPILED)
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Ottla needs Python 3.11 or later: set PYTHON")'
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[operator,dev]'
+COMPILED := $(shell grep -o 'broker/[a-z_/]*\.py' setup.py)
+$(RUNNABLE) $(INSTALLED): pyproject.toml setup.py constraints.txt $(COMPILED) | $(BIN)/pip
+
+$(RUNNABLE):
+	@echo "Installing Ottla into .venv. This takes a minute."
+	$(INSTALL) .
 	touch $@
+
+$(INSTALLED):
+	$(INSTALL) '.[operator,dev]'
+	touch $@ $(RUNNABLE)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Ottla needs Python 3.11 or later: set PYTHON")'
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { echo "$(PYTHON) cannot make a venv. On Debian: apt install python3-venv" >&2; exit 1; }
+	$(PYTHON) -m venv .venv
 
 lock: ## Pin the newest version of every dependency
 	rm -rf .venv && $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[operator,dev]'
-	$(BIN)/pip freeze --exclude-editable > constraints.txt
+	$(BIN)/pip freeze --all --exclude pip --exclude-editable > constraints.txt
 
 include kind.mk

@@ -11,7 +11,8 @@ from typing import NoReturn
 
 from ottla.cli.assignments import parse_assignments
 from ottla.cli.output import MISUSED, CommandError, warn
-from ottla.config import load_config
+from ottla.config import BrokerConfig, load_config
+from ottla.protocol.records import COMPILED
 
 ORPHAN_GRACE_S = 10
 
@@ -39,14 +40,23 @@ def broker(*arguments: str) -> NoReturn:
     )
     options = parser.parse_args(arguments)
     config = load_config(options.file, parse_assignments("--override", options.override))
-    for warning in config.warnings():
-        warn(warning)
+    warn_at_start(config)
     if options.stop_with_stdin:
         threading.Thread(target=_stop_at_end_of_input, daemon=True).start()
 
     from ottla.server.process import run_broker  # The other commands have no use for it.
 
     sys.exit(run_broker(config))
+
+
+def warn_at_start(config: BrokerConfig) -> None:
+    for warning in config.warnings():
+        warn(warning)
+    if not COMPILED:  # pip hides the build's own warning.
+        warn(
+            "this installation is not compiled, so it takes records slowly: install it again with "
+            "a C compiler and Python's headers (on Debian: gcc and python3-dev)"
+        )
 
 
 def _stop_at_end_of_input() -> None:

@@ -13,6 +13,7 @@ from cyclopts import Parameter
 
 from ottla.cli.actions import whole
 from ottla.cli.assignments import parse_assignments
+from ottla.cli.broker import warn_at_start
 from ottla.cli.output import CommandError, count, say, warn
 from ottla.cli.target import BOOTSTRAP_VARIABLE
 from ottla.config import load_config
@@ -47,8 +48,7 @@ def up(
     try:
         with LocalCluster(brokers, assignments, data, port=port, http_port=http_port) as cluster:
             try:
-                for warning in load_config(cluster.brokers[0].config_path).warnings():
-                    warn(warning)
+                warn_at_start(load_config(cluster.brokers[0].config_path))
                 _introduce(cluster, data)
                 _supervise(cluster)
             except KeyboardInterrupt:
