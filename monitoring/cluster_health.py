@@ -4,9 +4,12 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from monitoring.panels import (
     CLUSTER,
+    CONSUMER_LAG,
     NONE_IS_WELL,
     ONE_IS_WELL,
     SOME_IS_ODD,
+    TIME_LEFT,
+    WELL,
     Panel,
     assemble,
     cluster_variables,
@@ -18,7 +21,6 @@ from monitoring.panels import (
 )
 
 BROKER = "{{instance}}"
-DAY_S = 86_400
 UTILIZATION = f"sum by (instance) ({rate('ottla_event_loop_busy_seconds_total')})"
 DISK_USED = f"1 - ottla_disk_free_bytes{{{CLUSTER}}} / ottla_disk_size_bytes{{{CLUSTER}}}"
 ERRORS = rate("ottla_request_errors_total")
@@ -88,14 +90,14 @@ def _now() -> list[Panel]:
             f"max({UTILIZATION})",
             "The share of the time for which its event loop had work.",
             "percentunit",
-            [(None, "green"), (0.7, "orange"), (0.9, "red")],
+            [*WELL, (0.7, "orange"), (0.9, "red")],
         ),
         figure(
             "Fullest disk",
             f"max({DISK_USED})",
             "A full disk refuses records.",
             "percentunit",
-            [(None, "green"), (0.75, "orange"), (0.85, "red")],
+            [*WELL, (0.75, "orange"), (0.85, "red")],
         ),
         figure(
             "Errors",
@@ -108,21 +110,21 @@ def _now() -> list[Panel]:
             f"max(ottla_consumergroup_lag_seconds{{{CLUSTER}}})",
             "The age of the oldest record that a group has yet to commit.",
             "s",
-            [(None, "green"), (60, "orange"), (300, "red")],
+            CONSUMER_LAG,
         ),
         figure(
             "Oldest transaction",
             f"max(ottla_oldest_transaction_age_seconds{{{CLUSTER}}})",
             "Consumers with read_committed wait for it.",
             "s",
-            [(None, "green"), (60, "orange"), (600, "red")],
+            [*WELL, (60, "orange"), (600, "red")],
         ),
         figure(
             "Certificates expire in",
             f"min(ottla_certificate_expiration_timestamp_seconds{{{CLUSTER}}}) - time()",
             "The first of those that the brokers have loaded. Unknown without TLS.",
             "s",
-            [(None, "red"), (7 * DAY_S, "orange"), (14 * DAY_S, "green")],
+            TIME_LEFT,
         ),
     ]
 

@@ -4,6 +4,8 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from monitoring.panels import (
     CLUSTER,
+    CONSUMER_LAG,
+    MOST_ROWS,
     SOME_IS_ODD,
     Panel,
     assemble,
@@ -22,7 +24,6 @@ GROUP, PAIR = "{{consumergroup}}", "{{consumergroup}} on {{topic}}"
 MEMBERS = f"max by (consumergroup) (kafka_consumergroup_members{{{GROUPS}}})"
 SECONDS = f"ottla_consumergroup_lag_seconds{{{CHOSEN}}}"
 RECORDS = f"max by (consumergroup, topic) (kafka_consumergroup_lag_sum{{{CHOSEN}}})"
-MOST_ROWS = 200
 
 
 def dashboard() -> Dashboard:
@@ -45,7 +46,7 @@ def _now() -> list[Panel]:
             f"max({SECONDS})",
             "The age of the oldest record that a group has yet to commit.",
             "s",
-            [(None, "green"), (60, "orange"), (300, "red")],
+            CONSUMER_LAG,
         ),
         figure("Records behind", f"sum({RECORDS})", "Of all chosen groups.", "short"),
         figure("Groups", f"count({MEMBERS})", "With members or without."),

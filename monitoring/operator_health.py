@@ -6,6 +6,8 @@ from monitoring.panels import (
     NONE_IS_WELL,
     ONE_IS_WELL,
     SOME_IS_ODD,
+    TIME_LEFT,
+    WELL,
     Panel,
     assemble,
     figure,
@@ -20,7 +22,6 @@ CHOSEN = 'resource_namespace=~"$namespace", cluster=~"$cluster"'
 RESOURCES = "ottla_operator_resources"
 EXPIRY = f"ottla_operator_certificate_expiration_timestamp_seconds{{{CHOSEN}}}"
 SUCCESS = f"ottla_operator_last_reconcile_timestamp_seconds{{{CHOSEN}}}"
-DAY_S = 86_400
 
 
 def dashboard() -> Dashboard:
@@ -56,14 +57,14 @@ def _now() -> list[Panel]:
             f"time() - min({SUCCESS})",
             "Every resource is looked at once in each resyncSeconds.",
             "s",
-            [(None, "green"), (330, "orange"), (600, "red")],
+            [*WELL, (330, "orange"), (600, "red")],
         ),
         figure(
             "Certificates expire in",
             f"min({EXPIRY}) - time()",
             "The operator renews its own when a third of their life is left.",
             "s",
-            [(None, "red"), (7 * DAY_S, "orange"), (14 * DAY_S, "green")],
+            TIME_LEFT,
         ),
     ]
 
@@ -79,7 +80,7 @@ def _resources() -> list[Panel]:
             "Resources by cluster",
             {state.capitalize(): (_in_state(state, by), "none") for state in states},
         ),
-        listing("Certificates that expire first", {"Expires in": (first, "s")}),
+        listing("Certificates that expire first", {"Expires in": (first, "s")}, descending=False),
     ]
 
 

@@ -16,10 +16,21 @@ TAG = "ottla"
 # `ottla_io_cluster` is what Prometheus makes of the pods' label `ottla.io/cluster`.
 CLUSTER = 'namespace="$namespace", ottla_io_cluster="$cluster"'
 MOST_LINES = 20
+MOST_ROWS = 200
+_DAY_S = 86_400
 
+# Grafana gives a figure without data the first colour, and "unknown" must not look well.
 PLAIN: Steps = [(None, "text")]
-NONE_IS_WELL: Steps = [(None, "green"), (1, "red")]
-SOME_IS_ODD: Steps = [(None, "green"), (1, "orange")]
+WELL: Steps = [*PLAIN, (0, "green")]
+NONE_IS_WELL: Steps = [*WELL, (1, "red")]
+SOME_IS_ODD: Steps = [*WELL, (1, "orange")]
+CONSUMER_LAG: Steps = [*WELL, (60, "orange"), (300, "red")]
+TIME_LEFT: Steps = [
+    *PLAIN,
+    (-36_500 * _DAY_S, "red"),
+    (7 * _DAY_S, "orange"),
+    (14 * _DAY_S, "green"),
+]
 ONE_IS_WELL: Steps = [(None, "red"), (1, "green"), (2, "red")]
 
 
@@ -73,7 +84,9 @@ def graph(title: str, unit: str, queries: Mapping[str, str], help: str = "") -> 
     return panel.legend(legend).tooltip(tooltip).span(8).height(7)
 
 
-def listing(title: str, columns: Mapping[str, tuple[str, str]], help: str = "") -> Panel:
+def listing(
+    title: str, columns: Mapping[str, tuple[str, str]], help: str = "", *, descending: bool = True
+) -> Panel:
     """`columns` has the query and the unit of each. Rows are sorted by the first."""
     panel = table.Panel().title(title).description(help).span(24).height(8)
     names = {}
@@ -83,10 +96,11 @@ def listing(title: str, columns: Mapping[str, tuple[str, str]], help: str = "") 
         # Grafana tells values apart by their query only when there are several.
         names[f"Value #{ascii_uppercase[number]}" if len(columns) > 1 else "Value"] = name
     organize = {"excludeByName": {"Time": True}, "renameByName": names}
+    order = common.TableSortByFieldState().display_name(next(iter(columns))).desc(descending)
     return (
         panel.with_transformation(models.DataTransformerConfig("merge", options={}))
         .with_transformation(models.DataTransformerConfig("organize", options=organize))
-        .sort_by([common.TableSortByFieldState().display_name(next(iter(columns))).desc(True)])
+        .sort_by([order])
     )
 
 

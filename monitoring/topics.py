@@ -4,6 +4,7 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from monitoring.panels import (
     CLUSTER,
+    MOST_ROWS,
     NONE_IS_WELL,
     SOME_IS_ODD,
     Panel,
@@ -21,7 +22,6 @@ CHOSEN = f'{CLUSTER}, topic=~"$topic"'
 TOPIC = "{{topic}}"
 TRAFFIC = "kafka_server_brokertopicmetrics"
 PARTITION = "kafka_topic_partition"
-MOST_ROWS = 200
 
 
 def dashboard() -> Dashboard:

@@ -59,6 +59,15 @@ def test_panels_fill_the_grid_without_overlap(path):
     assert sorted(cells) == [(y, x) for y in range(max(cells)[0] + 1) for x in range(24)]
 
 
+@pytest.mark.parametrize("path", DASHBOARDS, ids=lambda path: path.stem)
+def test_no_figure_is_green_without_data(path):
+    figures = [panel for panel in panels_of(path) if panel["type"] == "stat"]
+
+    firsts = {it["fieldConfig"]["defaults"]["thresholds"]["steps"][0]["color"] for it in figures}
+
+    assert firsts in ({"text"}, {"text", "red"})
+
+
 def test_each_alert_links_to_its_runbook_entry():
     entries = re.findall(r"^### (\w+)$", (REPOSITORY / "docs/alerts.md").read_text(), re.MULTILINE)
 
