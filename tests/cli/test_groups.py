@@ -143,6 +143,15 @@ def test_offsets_are_read_as_a_spreadsheet_saves_them(reset, group, topic, tmp_p
     assert offsets(group, topic) == [1, 2]
 
 
+def test_line_of_another_group_is_named_and_left_out(reset, group, topic):
+    text = f"{group.id},{topic.name},0,1\nmisspelt,{topic.name},1,2\n"
+
+    result = reset("--from-file", "-", "--execute", stdin=text.encode())
+
+    assert "1 line of other groups, such as 'misspelt'" in complaint(result, status=0)
+    assert offsets(group, topic) == [1, 7]
+
+
 @pytest.mark.parametrize(
     ("second_line", "expected"),
     [

@@ -84,6 +84,10 @@ class Target:
             raise CommandError("--command-config needs a file", MISUSED)
         path = self.command_config or os.environ.get(CONFIG_VARIABLE)
         properties = read_properties(Path(path)) if path else {}
+        is_named = self.bootstrap_server is not None or os.environ.get(BOOTSTRAP_VARIABLE)
+        if path and not (properties or is_named):
+            # A file that lost its contents must not mean the cluster on this machine.
+            raise CommandError(f"{path} has no settings, and no --bootstrap-server is given")
         try:
             return Cluster(self._addresses(properties), ClientSecurity.from_properties(properties))
         except ConfigError as error:

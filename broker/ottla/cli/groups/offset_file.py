@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from ottla.cli.inputs import read_text
-from ottla.cli.output import CommandError
+from ottla.cli.output import CommandError, count, warn
 from ottla.client.admin import Partition
 
 Offsets: TypeAlias = dict[Partition, int]
@@ -33,18 +33,22 @@ def read_offsets(path: str, groups: Sequence[str]) -> dict[str, Offsets]:
     """The rows of these groups."""
     plans: dict[str, Offsets] = {group: {} for group in groups}
     rows = csv.reader(io.StringIO(read_text(path), newline=""), strict=True)
-    widths = set()
+    widths, passed_over = set(), []
     try:
         for row in rows:
             if cells := _cells(row):
                 widths.add(len(cells))
                 if len(widths) > 1:  # Or an offset of 1,234 would pass for another group's row.
                     raise ValueError("it has another number of columns than the lines before")
-                _take(cells, plans)
+                if not _take(cells, plans):
+                    passed_over.append(cells[0])
     except (csv.Error, ValueError) as error:
         raise CommandError(f"{path}, line {rows.line_num}: {error}") from None
     if not any(plans.values()):
         raise CommandError(f"{path} has no offsets for {', '.join(groups) or 'any group'}")
+    if passed_over:  # One with a misspelt group would leave its partition as it is.
+        lines = count(len(passed_over), "line")
+        warn(f"leaving out {lines} of other groups, such as {passed_over[0]!r}")
     return plans
 
 
@@ -61,7 +65,8 @@ def _cells(row: list[str]) -> list[str]:
     return row
 
 
-def _take(cells: list[str], plans: dict[str, Offsets]) -> None:
+def _take(cells: list[str], plans: dict[str, Offsets]) -> bool:
+    """Whether the row belongs to one of the plans."""
     *named, topic, index, offset = cells
     if not named and len(plans) != 1:
         raise ValueError("it names no group, so give exactly one --group")
@@ -71,3 +76,4 @@ def _take(cells: list[str], plans: dict[str, Offsets]) -> None:
         partition = Partition(topic.strip(), int(index))
         if offsets.setdefault(partition, int(offset)) != int(offset):
             raise ValueError(f"an earlier line gives another offset for {partition}")
+    return offsets is not None
