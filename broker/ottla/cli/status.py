@@ -8,6 +8,7 @@ import msgspec
 from cyclopts import Parameter
 
 from ottla.cli.actions import Index, whole
+from ottla.cli.lookups import member_ids, partitions_of, standing_of
 from ottla.cli.output import CommandError, count, say
 from ottla.cli.tables import print_json, print_table, report
 from ottla.cli.target import DEFAULT_TARGET, Target
@@ -44,7 +45,7 @@ def status(
                 standings = await admin.describe_brokers()
                 quorum = await admin.describe_quorum()
         except TimeoutError:
-            ids = sorted({*cluster.brokers, *cluster.fenced_ids})
+            ids = member_ids(cluster)
             raise CommandError(
                 f"no controller answered within {timeout_ms / 1000:g} s: it takes a majority of "
                 f"the voters, so check that brokers {', '.join(map(str, ids))} run"
@@ -53,6 +54,7 @@ def status(
             _judge(standing_of(standings, may_stop), as_json)
             return
         topics = (await admin.describe_topics()).values()
+        partitions = partitions_of(topics)
         summary = {
             "cluster_id": cluster.cluster_id,
             "controller": standings.controller_id,
@@ -62,13 +64,10 @@ def status(
                 "voters": sorted(quorum.voters),
             },
             "topics": len(topics),
-            "partitions": sum(len(topic.partitions) for topic in topics),
+            "partitions": len(partitions),
             "moving_partitions": standings.moving_partitions,
             "leaderless_partitions": [
-                Partition(topic.name, each.partition)._asdict()
-                for topic in topics
-                for each in topic.partitions
-                if each.leader is None
+                each._asdict() for each, info in partitions.items() if info.leader is None
             ],
             "brokers": [
                 _details(each, cluster, quorum)
@@ -81,13 +80,6 @@ def status(
             _print(summary, standings)
 
     target.resolve().run(show)
-
-
-def standing_of(standings: DescribeBrokersResponse, broker_id: int) -> DescribedBroker:
-    for broker in standings.brokers:
-        if broker.broker_id == broker_id:
-            return broker
-    raise CommandError(f"there is no broker {broker_id}")
 
 
 def _judge(broker: DescribedBroker, as_json: bool) -> None:

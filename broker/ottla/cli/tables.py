@@ -12,7 +12,7 @@ _WIDEST_COLUMN = 80  # One very long name must not be paid for in every row.
 
 
 def print_table(
-    headings: Sequence[str], rows: Iterable[Sequence[object]], indent: str = ""
+    headings: Sequence[str], rows: Iterable[Iterable[object]], indent: str = ""
 ) -> None:
     """A row is one line, never wrapped or cut, so that grep finds it whole."""
     lines = [list(headings), *([_cell(value) for value in row] for row in rows)]

@@ -211,8 +211,8 @@ def _print_details(topic: dict[str, Any]) -> None:
         say("  (no permission to see its settings)")
     for key, value in (topic["config"] or {}).items():
         say(f"  {key}={value}")
-    rows = (each.values() for each in topic["partitions"])
-    print_table(("Partition", "Leader", "Replicas", "In sync"), map(list, rows), indent="  ")
+    rows = map(dict.values, topic["partitions"])
+    print_table(("Partition", "Leader", "Replicas", "In sync"), rows, indent="  ")
     say()
 
 

@@ -2,6 +2,7 @@
 
 from ottla.cli.actions import require_all
 from ottla.cli.configs.flags import Changes, Described, Entity, Which
+from ottla.cli.lookups import member_ids
 from ottla.cli.output import CommandError
 from ottla.cli.settings import check_deletable, warn_of_unmet, warn_of_unmet_for_brokers
 from ottla.client.admin import Admin, ConfigResource, unwrap
@@ -52,7 +53,7 @@ async def _existing(
     if kind == "group":
         return ConfigResource.group(name)
     cluster = await admin.describe_cluster()
-    ids = {str(each): each for each in sorted({*cluster.brokers, *cluster.fenced_ids})}
+    ids = {str(each): each for each in member_ids(cluster)}
     if name not in ids:
         raise CommandError(f"there is no broker {name!r}, only {', '.join(ids)}")
     if must_run and ids[name] in cluster.fenced_ids:

@@ -132,6 +132,6 @@ def _print(flags: GroupFlags, before: dict[str, Offsets], plans: dict[str, Offse
         print_json({"executed": flags.execute, "offsets": rows})
     else:
         headings = ("Group", "Topic", "Partition", "Before", "New offset")
-        print_table(headings, (list(row.values()) for row in rows))
+        print_table(headings, map(dict.values, rows))
         if not (flags.execute or flags.dry_run):
             warn("nothing has changed: add --execute to commit these offsets")

@@ -5,6 +5,7 @@ from typing import Any
 
 from ottla.cli.actions import require_all
 from ottla.cli.groups.flags import GroupFlags, chosen_groups
+from ottla.cli.lookups import all_partitions
 from ottla.cli.output import MISUSED, CommandError, count, say
 from ottla.cli.tables import print_json, print_table, report
 from ottla.client.admin import LATEST, Admin, GroupInfo, Partition, unwrap
@@ -34,7 +35,7 @@ async def list_groups(admin: Admin, flags: GroupFlags) -> None:
     elif flags.json:
         print_json(rows)
     else:
-        print_table(("Group", "Protocol", "State"), (list(row.values()) for row in rows))
+        print_table(("Group", "Protocol", "State"), map(dict.values, rows))
 
 
 async def describe(admin: Admin, flags: GroupFlags) -> None:
@@ -65,12 +66,7 @@ def is_absent(outcome: GroupInfo | ApiError) -> bool:
 
 async def _end_offsets(admin: Admin, partitions: set[Partition]) -> dict[Partition, int]:
     """Those that can be had now. Lag matters most in an outage, so nothing waits for a leader."""
-    led = (
-        Partition(topic.name, each.partition)
-        for topic in (await admin.describe_topics()).values()
-        for each in topic.partitions
-        if each.leader is not None
-    )
+    led = (each for each, info in (await all_partitions(admin)).items() if info.leader is not None)
     ends = await admin.list_offsets(partitions.intersection(led), LATEST)
     return {partition: end for partition, end in ends.items() if isinstance(end, int)}
 
@@ -112,8 +108,7 @@ def _print(group: GroupInfo, details: dict[str, Any], flags: GroupFlags) -> None
         rows = ([*each[:-1], _listed(each.partitions)] for each in group.members)
         print_table(_MEMBER_HEADINGS, rows, indent="  ")
     if flags.offsets or (flags.state is None and not flags.members):
-        rows = (list(each.values()) for each in details["offsets"])
-        print_table(_OFFSET_HEADINGS, rows, indent="  ")
+        print_table(_OFFSET_HEADINGS, map(dict.values, details["offsets"]), indent="  ")
     if flags.state is None:
         say()
 

@@ -1,9 +1,9 @@
 """Taking a broker out of the cluster."""
 
+from ottla.cli.lookups import all_partitions, standing_of
 from ottla.cli.output import CommandError
 from ottla.cli.reassign.flags import ReassignFlags
 from ottla.cli.reassign.progress import follow, paced
-from ottla.cli.status import standing_of
 from ottla.cli.tables import report
 from ottla.client.admin import Admin, Partition
 
@@ -55,9 +55,5 @@ async def follow_drain(admin: Admin, broker_id: int) -> set[Partition]:
 
 
 async def _held_by(admin: Admin, broker_id: int) -> set[Partition]:
-    return {
-        Partition(topic.name, each.partition)
-        for topic in (await admin.describe_topics()).values()
-        for each in topic.partitions
-        if broker_id in each.replicas
-    }
+    partitions = await all_partitions(admin)
+    return {each for each, info in partitions.items() if broker_id in info.replicas}

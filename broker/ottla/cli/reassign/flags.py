@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from ottla.cli.actions import Factor, Flags, Index, Name, whole
+from ottla.cli.lookups import partitions_of
 from ottla.cli.output import MISUSED, CommandError
 from ottla.client.admin import Admin, Partition, PartitionInfo
 from ottla.config.kinds import LONG_MAX
@@ -66,9 +67,8 @@ async def chosen_partitions(admin: Admin, flags: ReassignFlags) -> dict[Partitio
     else:
         raise CommandError("--partition needs --topic", MISUSED)
     chosen = {
-        Partition(topic.name, each.partition): each
-        for topic in topics
-        for each in topic.partitions
+        each: info
+        for each, info in partitions_of(topics).items()
         if flags.partition in (None, each.partition)
     }
     if topics and not chosen:

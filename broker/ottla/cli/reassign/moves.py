@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from ottla.cli.actions import require_all
 from ottla.cli.inputs import parse_numbers
+from ottla.cli.lookups import all_partitions, member_ids
 from ottla.cli.output import CommandError, count, say
 from ottla.cli.reassign.brokers import follow_drain
 from ottla.cli.reassign.flags import ReassignFlags, chosen_partitions
@@ -53,7 +54,7 @@ async def verify(admin: Admin, flags: ReassignFlags) -> None:
     if flags.json:
         print_json(rows)
     else:
-        print_table(("Topic", "Partition", "Replicas", "State"), (list(r.values()) for r in rows))
+        print_table(("Topic", "Partition", "Replicas", "State"), map(dict.values, rows))
     if unfinished := sum(row["state"] != "done" for row in rows):
         raise CommandError(f"{unfinished} of {count(len(rows), 'partition')} not yet as planned")
 
@@ -141,20 +142,15 @@ async def _moves_of(admin: Admin, chosen: Collection[Partition]) -> dict[Partiti
 
 
 async def _replicas(admin: Admin, partitions: Collection[Partition]) -> Plan:
-    existing = {
-        Partition(topic.name, each.partition): each.replicas
-        for topic in (await admin.describe_topics()).values()
-        for each in topic.partitions
-    }
+    existing = await all_partitions(admin)
     if missing := [each for each in partitions if each not in existing]:
         raise CommandError(f"there is no partition {missing[0].partition} of {missing[0].topic!r}")
-    return {each: existing[each] for each in partitions}
+    return {each: existing[each].replicas for each in partitions}
 
 
 async def _check(admin: Admin, plan: Plan) -> Plan:
     """The broker judges each partition by itself, so a slip would start half of a plan."""
-    cluster = await admin.describe_cluster()
-    known = {*cluster.brokers, *cluster.fenced_ids}
+    known = set(member_ids(await admin.describe_cluster()))
     for partition, replicas in plan.items():
         named = [each for each in replicas if each != ANY_BROKER]
         if unknown := set(named) - known:
@@ -176,7 +172,7 @@ async def _see_through(admin: Admin, flags: ReassignFlags, before: Plan, plan: P
     targets = {**await _replicas(admin, plan), **{each: moves[each].target for each in moves}}
     rows = [{**p._asdict(), "before": before[p], "replicas": targets[p]} for p in plan]
     if not flags.json:
-        print_table(("Topic", "Partition", "From", "To"), (list(row.values()) for row in rows))
+        print_table(("Topic", "Partition", "From", "To"), map(dict.values, rows))
     if not flags.no_wait:
         await follow(admin, plan)
         now = await _replicas(admin, plan)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from ottla.cli.actions import require_all
+from ottla.cli.lookups import member_ids
 from ottla.client.admin import Admin, ConfigResource
 from ottla.protocol.errors import ApiError
 
@@ -37,8 +38,7 @@ async def lift_throttle(admin: Admin, topics: Collection[str]) -> bool:
 
 
 async def _brokers(admin: Admin) -> list[ConfigResource]:
-    cluster = await admin.describe_cluster()
-    return [ConfigResource.broker(each) for each in sorted({*cluster.brokers, *cluster.fenced_ids})]
+    return [ConfigResource.broker(each) for each in member_ids(await admin.describe_cluster())]
 
 
 async def _alter(admin: Admin, changes: Mapping[ConfigResource, Mapping[str, str | None]]) -> None:
