@@ -19,6 +19,7 @@ from ottla.cli import main
 from tests.harness.waiting import DEADLINE_S, wait_until
 
 OTTLA = (sys.executable, "-m", "ottla")
+ANY_PORTS = ("--port", 0, "--http-port", 0)
 
 
 def ottla(*arguments, stdin=b"", **variables):
@@ -28,6 +29,19 @@ def ottla(*arguments, stdin=b"", **variables):
         capture_output=True,
         timeout=DEADLINE_S,
         env=os.environ | variables,
+    )
+
+
+def shell(line, directory=None, stdin=b"", **variables):
+    """A line as it is typed, with this environment active."""
+    path = os.pathsep.join((os.path.dirname(sys.executable), os.environ["PATH"]))
+    return subprocess.run(
+        ["bash", "-o", "pipefail", "-c", line],
+        cwd=directory,
+        input=stdin,
+        capture_output=True,
+        timeout=DEADLINE_S,
+        env=os.environ | {"PATH": path} | variables,
     )
 
 
@@ -94,11 +108,11 @@ def complaint(result, status=1):
 class Running:
     """A command in the foreground of a terminal of its own."""
 
-    def __init__(self, arguments, transcript_path):
+    def __init__(self, arguments, transcript_path, program=OTTLA):
         self._transcript_path = transcript_path
         with transcript_path.open("wb") as transcript:
             self.process = subprocess.Popen(
-                [*OTTLA, *map(str, arguments)],
+                [*program, *map(str, arguments)],
                 stdin=subprocess.DEVNULL,
                 stdout=transcript,
                 stderr=transcript,
@@ -112,7 +126,7 @@ class Running:
     def transcript(self):
         return self._transcript_path.read_text()
 
-    def expect(self, pattern):
+    def expect(self, pattern, timeout_s=DEADLINE_S):
         """Wait for the command to print this, and return the match."""
 
         def printed():
@@ -121,7 +135,7 @@ class Running:
             assert match or not ended, self.transcript
             return match
 
-        return wait_until(printed, f"{pattern!r} in {self._transcript_path}")
+        return wait_until(printed, f"{pattern!r} in {self._transcript_path}", timeout_s=timeout_s)
 
     def children(self):
         return psutil.Process(self.process.pid).children()
@@ -138,6 +152,10 @@ class Running:
             self.process.wait()
             for child in children:
                 child.kill()
+
+
+def bootstrap_of(up):
+    return up.expect(r"(?s)serving at (\S+).*Ctrl-C stops")[1]
 
 
 def has_ended(process):

@@ -45,8 +45,8 @@ def start(tmp_path):
     """Starts a command that keeps running, in the test's directory."""
     started = []
 
-    def start(*arguments):
-        started.append(Running(arguments, tmp_path / f"transcript-{len(started)}"))
+    def start(*arguments, **options):
+        started.append(Running(arguments, tmp_path / f"transcript-{len(started)}", **options))
         return started[-1]
 
     yield start

@@ -6,7 +6,8 @@ import pytest
 
 from ottla.cli.target import BOOTSTRAP_VARIABLE, CONFIG_VARIABLE
 from ottla.testing import LocalCluster
-from tests.cli.commands import complaint, ottla, ottla_here, output, parsed, rows
+from tests.cli.commands import complaint, ottla, ottla_here, output, parsed, rows, shell
+from tests.harness import manual
 from tests.harness.certificates import Authority
 from tests.harness.clusters import QUICK
 
@@ -233,3 +234,21 @@ def test_user_who_deletes_itself_is_left_no_password(call, login, name, mechanis
 
     assert name not in [row[0] for row in rows(call("users"))]
     assert (result.returncode, result.stdout) == (0, f"Deleted user {name}.\n".encode())
+
+
+def test_emptied_client_settings_do_not_fall_back_on_the_default_address(cluster, tmp_path):
+    (tmp_path / "empty").touch()
+    arguments = ("topics", "--command-config", tmp_path / "empty")
+
+    assert "has no settings" in complaint(ottla_here(*arguments))
+    output(ottla_here(*arguments, "--bootstrap-server", cluster.bootstrap))
+
+
+@pytest.mark.full
+def test_commands_of_the_manual_make_a_user_who_may_write_and_read(as_admin):
+    lines = manual.commands("docs/commands.md", "## `ottla users` and `ottla acls`")
+
+    *_, user, acls = (output(shell(line, stdin=b"secret\n", **as_admin)) for line in lines)
+
+    assert user.startswith("anna: SCRAM-SHA-256, SCRAM-SHA-512, 5 ACLs")
+    assert acls.count("User:anna") == 4

@@ -1,7 +1,6 @@
 """`ottla.testing`, as another project's tests use it."""
 
 import asyncio
-import re
 import subprocess
 import sys
 
@@ -9,13 +8,13 @@ import psutil
 import pytest
 
 from ottla.testing import ClusterError, LocalCluster
-from tests.harness.tools import REPOSITORY
+from tests.harness import manual
 from tests.harness.waiting import DEADLINE_S
 
 
 def test_fixture_runs_the_documented_example_with_no_setup(tmp_path):
-    page = (REPOSITORY / "docs/local.md").read_text()
-    (tmp_path / "test_example.py").write_text(re.search(r"(?s)```python\n(.*?)```", page)[1])
+    test, _ = manual.blocks("docs/local.md", "## In tests", "python")
+    (tmp_path / "test_example.py").write_text(test)
 
     result = subprocess.run(
         [sys.executable, "-m", "pytest", "--strict-markers"],
@@ -26,6 +25,15 @@ def test_fixture_runs_the_documented_example_with_no_setup(tmp_path):
     )
 
     assert "1 passed" in result.stdout, result.stdout + result.stderr
+
+
+@pytest.mark.full
+def test_context_manager_runs_as_documented(capsys):
+    _, example = manual.blocks("docs/local.md", "## In tests", "python")
+
+    exec(example, {})
+
+    assert capsys.readouterr().out.count("127.0.0.1:") == 3
 
 
 def test_cluster_starts_inside_an_event_loop_and_leaves_nothing_behind():

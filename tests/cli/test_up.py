@@ -1,20 +1,13 @@
 import re
-import subprocess
 import urllib.request
 
 import pytest
 
 from ottla.config import load_config
-from tests.cli.commands import complaint, has_ended, ottla, output
+from tests.cli.commands import ANY_PORTS, bootstrap_of, complaint, has_ended, ottla, output, shell
 from tests.harness.topics import create_topic, wait_for_topic
-from tests.harness.waiting import DEADLINE_S, wait_until
+from tests.harness.waiting import wait_until
 from tests.harness.wire import WireClient
-
-ANY_PORTS = ("--port", 0, "--http-port", 0)
-
-
-def bootstrap_of(up):
-    return up.expect(r"(?s)serving at (\S+).*Ctrl-C stops")[1]
 
 
 def test_quick_start_works_as_printed_and_the_same_data_brings_the_cluster_back(start, tmp_path):
@@ -22,8 +15,7 @@ def test_quick_start_works_as_printed_and_the_same_data_brings_the_cluster_back(
     assert len(bootstrap_of(up).split(",")) == 3
 
     _, consumed, described = (
-        output(subprocess.run(line, shell=True, capture_output=True, timeout=DEADLINE_S))
-        for line in re.findall(r".*--bootstrap-server.*", up.transcript)
+        output(shell(line)) for line in re.findall(r".*--bootstrap-server.*", up.transcript)
     )
     assert consumed == "hello\n"
     assert re.search(r"greetings: 1 partition.*\n.*\n +0 +\d +\d,\d,\d +\d,\d,\d", described)
