@@ -27,7 +27,7 @@ def described(world, name):
     async def describe(admin):
         if not (topic := (await admin.describe_topics([name])).get(name)):
             return None
-        config = await admin.describe_topic_config(name)
+        config = await admin.describe_config(ConfigResource.topic(name))
         return (
             id_as_text(topic.topic_id),
             [len(each.replicas) for each in topic.partitions],

@@ -231,19 +231,19 @@ def test_drift_is_reverted_and_users_without_a_resource_are_left_alone(world, na
 
     async def meddle(admin):
         await admin.delete_acls([AclFilter(f"User:{name}", ResourceType.TOPIC)])
-        await admin.delete_credentials([name], Mechanism.SCRAM_SHA_512)
+        await admin.delete_credentials([name], Mechanism.SHA_512)
         for each in (name, stranger):
             acl = Acl(f"User:{each}", ResourceType.TOPIC, "salaries", Operation.READ)
             await admin.create_acls([acl])
             await admin.alter_quotas({user_entity(each): {"producer_byte_rate": 1e6}})
-            await admin.set_credentials({each: Credential.of("x", Mechanism.SCRAM_SHA_256)})
+            await admin.set_credentials({each: Credential.of("x", Mechanism.SHA_256)})
 
     world.ask(meddle)
     before = on_brokers(world, stranger)
     world.reconcile()
     assert visible(world.secret(user)) == ["orders"]
     live = on_brokers(world, name)
-    assert (live.quotas, live.mechanisms) == ({}, {Mechanism.SCRAM_SHA_512})
+    assert (live.quotas, live.mechanisms) == ({}, {Mechanism.SHA_512})
     assert world.events(user)[0].startswith("Warning DriftReverted")
     assert on_brokers(world, stranger) == before != LiveUser()
 

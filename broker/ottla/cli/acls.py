@@ -23,20 +23,10 @@ from ottla.client.admin import (
     ResourceType,
     unwrap,
 )
+from ottla.protocol.acls import CLUSTER_NAME, OPERATIONS_ON
 
 E = TypeVar("E", bound=Enum)
 
-_CLUSTER_NAME = "kafka-cluster"
-_CONFIGS = {Operation.DESCRIBE_CONFIGS, Operation.ALTER_CONFIGS}
-# Beside All and Describe. Any other would be stored, and never have an effect.
-_OPERATIONS_ON = {
-    ResourceType.TOPIC: _CONFIGS
-    | {Operation.READ, Operation.WRITE, Operation.CREATE, Operation.DELETE, Operation.ALTER},
-    ResourceType.GROUP: _CONFIGS | {Operation.READ, Operation.DELETE},
-    ResourceType.CLUSTER: _CONFIGS
-    | {Operation.CREATE, Operation.ALTER, Operation.CLUSTER_ACTION, Operation.IDEMPOTENT_WRITE},
-    ResourceType.TRANSACTIONAL_ID: {Operation.WRITE, Operation.TWO_PHASE_COMMIT},
-}
 _OF_A_PRODUCER = {
     ResourceType.TOPIC: {Operation.WRITE, Operation.DESCRIBE, Operation.CREATE},
     ResourceType.TRANSACTIONAL_ID: {Operation.WRITE, Operation.DESCRIBE},
@@ -170,7 +160,7 @@ def _resources(flags: AclFlags) -> list[tuple[ResourceType, str]]:
         ResourceType.TOPIC: flags.topic,
         ResourceType.GROUP: flags.group,
         ResourceType.TRANSACTIONAL_ID: flags.transactional_id,
-        ResourceType.CLUSTER: (_CLUSTER_NAME,) if flags.cluster or flags.idempotent else (),
+        ResourceType.CLUSTER: (CLUSTER_NAME,) if flags.cluster or flags.idempotent else (),
     }
     return [(kind, name) for kind in names for name in names[kind]]
 
@@ -243,7 +233,7 @@ def _check_effect(acl: Acl) -> None:
         raise CommandError(f"a principal is User:NAME, not {acl.principal!r}", MISUSED)
     if re.search(r"[,;\s]User:", acl.principal):
         raise CommandError(f"{acl.principal!r} would be one name: repeat the flag", MISUSED)
-    if acl.operation not in {Operation.ALL, Operation.DESCRIBE, *_OPERATIONS_ON[acl.resource_type]}:
+    if acl.operation not in {Operation.ALL, *OPERATIONS_ON[acl.resource_type]}:
         problem = f"a {_word(acl.resource_type)} has no operation {_word(acl.operation)}"
         raise CommandError(problem, MISUSED)
     is_wildcard = acl.name == "*" and acl.pattern_type is PatternType.LITERAL

@@ -18,8 +18,14 @@ ATTEMPT_TIMEOUT_MS = 15_000
 FIRST_PAUSE_MS = 50
 LONGEST_PAUSE_MS = 1_000
 
-# Retriable for a producer, which expects the topic to appear. Here they are the answer.
-_FINAL = (ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, ErrorCode.UNKNOWN_TOPIC_ID)
+# Retriable for a producer or a consumer. To an administrator they are the answer.
+_FINAL = {
+    ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
+    ErrorCode.UNKNOWN_TOPIC_ID,
+    ErrorCode.ELECTION_NOT_NEEDED,
+    ErrorCode.PREFERRED_LEADER_NOT_AVAILABLE,
+    ErrorCode.ELIGIBLE_LEADERS_NOT_AVAILABLE,
+}
 
 
 class AnyBroker:
@@ -59,7 +65,7 @@ class AnyBroker:
                     try:
                         return await self._try(attempt)
                     except ApiError as error:
-                        if not _is_passing(error):
+                        if not may_pass(error):
                             raise
                         failure = error
                     except PermissionError:
@@ -84,7 +90,7 @@ class AnyBroker:
             connection.close()
             raise ConnectionError(f"{connection.address}: {_reason(error)}") from error
         except ApiError as error:
-            if _is_passing(error):
+            if may_pass(error):
                 connection.close()  # This broker may be the one that is cut off.
             raise
         except asyncio.CancelledError:
@@ -108,8 +114,9 @@ class AnyBroker:
         raise failure(f"cannot reach {', '.join(failures)}")
 
 
-def _is_passing(error: ApiError) -> bool:
-    return error.code.retriable and error.code not in _FINAL
+def may_pass(outcome: object) -> bool:
+    """Whether it is an error that asking again may cure."""
+    return isinstance(outcome, ApiError) and outcome.code.retriable and outcome.code not in _FINAL
 
 
 def _reason(error: OSError) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from ottla.config.kinds import BOOLEAN, one_of
+from ottla.config.kinds import BOOLEAN, any_case
 from ottla.config.security import (
     PLAINTEXT,
     SECURITY_KEYS,
@@ -81,8 +81,8 @@ class ClientSecurity:
                     "security.protocol is missing: add SSL, SASL_SSL or SASL_PLAINTEXT"
                 )
             return cls()
-        text = given["security.protocol"].upper()
-        protocol = parse("security.protocol", one_of(*SECURITY_PROTOCOLS), text)
+        protocols = any_case(*SECURITY_PROTOCOLS)
+        protocol = parse("security.protocol", protocols, given["security.protocol"])
         return cls(
             _tls(given) if protocol.endswith("SSL") else None,
             _login(given) if protocol.startswith("SASL") else None,

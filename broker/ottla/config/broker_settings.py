@@ -2,7 +2,7 @@
 
 # ruff: noqa: RUF009  (`setting` returns a dataclass field, as `dataclasses.field` does.)
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from ottla.config.kinds import (
@@ -14,6 +14,7 @@ from ottla.config.kinds import (
     PRINCIPALS,
     SUBJECTS,
     TEXT,
+    any_case,
     integer,
     limit,
     list_of,
@@ -39,8 +40,6 @@ from ottla.host.network import Address
 
 DEFAULT_ADDRESS = Address("127.0.0.1", 9092)
 
-_LEVELS = one_of("DEBUG", "INFO", "WARNING", "ERROR")
-_MIGRATIONS = one_of("bidirectional", "upgrade", "downgrade", "disabled")
 _BY_RACK = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
 _AUTHORIZERS = (
     "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
@@ -71,7 +70,7 @@ class BrokerSettings(SecuritySettings):
         DIRECTORY, Path("ottla-logs"), "Where the data is kept.", broker_keys="log.dirs log.dir"
     )
     log_level: str = setting(
-        replace(_LEVELS, parse=lambda text: _LEVELS.parse(text.upper())),
+        any_case("DEBUG", "INFO", "WARNING", "ERROR"),
         "INFO",
         "The least severe messages that the broker prints.",
         own=True,
@@ -344,7 +343,7 @@ class BrokerSettings(SecuritySettings):
         "The assignors that members may ask for. The first is the default.",
     )
     group_consumer_migration_policy: str = setting(
-        replace(_MIGRATIONS, parse=lambda text: _MIGRATIONS.parse(text.lower())),
+        any_case("bidirectional", "upgrade", "downgrade", "disabled"),
         "bidirectional",
         "Whether a classic group with members may become a consumer group (upgrade), and back.",
     )

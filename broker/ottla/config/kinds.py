@@ -104,6 +104,12 @@ def one_of(*choices: str) -> Kind[str]:
     return only(TEXT, choices.__contains__, f"one of {', '.join(choices)}")
 
 
+def any_case(*choices: str) -> Kind[str]:
+    """One of the choices, which is read in upper or lower case and kept as it is spelt here."""
+    kind, spellings = one_of(*choices), {each.lower(): each for each in choices}
+    return replace(kind, parse=lambda text: kind.parse(spellings.get(text.lower(), text)))
+
+
 def list_of(kind: Kind[T], expected: str) -> Kind[tuple[T, ...]]:
     def parse(text: str) -> tuple[T, ...]:
         items = text.split(",") if text else []

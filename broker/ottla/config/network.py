@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from ottla.config.broker_settings import BrokerSettings
-from ottla.config.kinds import one_of
+from ottla.config.kinds import any_case
 from ottla.config.listeners import (
     Endpoint,
     Listener,
@@ -73,10 +73,8 @@ def listeners_of(
     check_endpoints(settings.listeners, settings.advertised_listeners)
     protocols = dict(settings.listener_security_protocol_map)
     _check_prefixes(properties, {*protocols, *dict(settings.listeners)})
-    internal_name, advertised = (
-        settings.controller_listener_names,
-        dict(settings.advertised_listeners),
-    )
+    internal_name = settings.controller_listener_names
+    advertised = dict(settings.advertised_listeners)
     if internal_name and settings.node_id in seeds:
         advertised.setdefault(internal_name, seeds[settings.node_id])
     listeners = {}
@@ -89,9 +87,9 @@ def listeners_of(
                 name, protocol, properties, is_loopback(endpoint.address.host)
             )
         listeners[name] = listener_for(endpoint, advertised.get(name), security, host_name)
-    between_brokers = properties.get(_INTER_BROKER, "").strip().upper() or PLAINTEXT
+    between_brokers = properties.get(_INTER_BROKER, "").strip() or PLAINTEXT
     wanted = {
-        parse(_INTER_BROKER, one_of(*SECURITY_PROTOCOLS), between_brokers),
+        parse(_INTER_BROKER, any_case(*SECURITY_PROTOCOLS), between_brokers),
         *(each.security.protocol for each in listeners.values()),
     }
     if internal_name and wanted != {PLAINTEXT} and not settings.trust_internal_network:

@@ -10,6 +10,7 @@ from ottla.config.kinds import (
     TEXT,
     Kind,
     ValueType,
+    any_case,
     integer,
     list_of,
     long,
@@ -41,17 +42,13 @@ def _parse_protocols(text: str) -> tuple[str, ...]:
     return usable
 
 
-def _any_case(kind: Kind[str], upper: bool = False) -> Kind[str]:
-    return replace(kind, parse=lambda text: kind.parse(text.upper() if upper else text.lower()))
-
-
 FILE = optional(Kind(ValueType.STRING, "a file's path", lambda text: Path(TEXT.parse(text))))
 PEM_TEXT = optional(
     Kind(ValueType.PASSWORD, "PEM text, with a backslash ending each line but the last", _parse_pem)
 )
 PASSWORD = optional(replace(TEXT, type=ValueType.PASSWORD))
-STORE_TYPE = replace(_any_case(one_of("PEM"), upper=True), expected=f"PEM; {HOW_TO_CONVERT}")
-MECHANISM = _any_case(one_of(*MECHANISMS), upper=True)
+STORE_TYPE = replace(any_case("PEM"), expected=f"PEM; {HOW_TO_CONVERT}")
+MECHANISM = any_case(*MECHANISMS)
 JAAS = optional(
     Kind(
         ValueType.PASSWORD,
@@ -83,7 +80,7 @@ class SecuritySettings:
         PEM_TEXT, None, "The trusted authorities, instead of a file."
     )
     ssl_client_auth: str = setting(
-        _any_case(one_of(*CLIENT_AUTH)),
+        any_case(*CLIENT_AUTH),
         "none",
         "Whether clients show a certificate. Beyond loopback, an SSL listener needs it written "
         "out. A SASL_SSL listener takes only its own. The internal listener always requires one.",
@@ -97,7 +94,7 @@ class SecuritySettings:
         "The versions of TLS. Older ones may be listed, and are never spoken.",
     )
     ssl_endpoint_identification_algorithm: str | None = setting(
-        optional(_any_case(one_of("https"))),
+        optional(any_case("https")),
         "https",
         "Empty lets a broker call a peer whose certificate does not name its host.",
     )

@@ -7,8 +7,9 @@ from ottla.config import BrokerConfig
 from ottla.metadata.records import Acl, AclChanged, MetadataRecord
 from ottla.metadata.topic_rules import INTERNAL_TOPICS, MAX_NAME_LENGTH
 from ottla.metadata.view import MetadataView
+from ottla.protocol.acls import CLUSTER_NAME, OPERATIONS_ON, PatternType, Permission
 from ottla.protocol.errors import ApiError, ErrorCode
-from ottla.security.acls import CLUSTER_NAME, WILDCARD, Kind, Op, Pattern, Permission, covers_host
+from ottla.security.acls import WILDCARD, Kind, Op, covers_host
 
 ANONYMOUS = "User:ANONYMOUS"
 EVERYONE = "User:*"
@@ -23,12 +24,6 @@ _REFUSALS = {
 _IMPLIED_BY = {
     Op.DESCRIBE: (Op.READ, Op.WRITE, Op.DELETE, Op.ALTER),
     Op.DESCRIBE_CONFIGS: (Op.ALTER_CONFIGS,),
-}
-_SETTINGS = (Op.DESCRIBE, Op.DESCRIBE_CONFIGS, Op.ALTER_CONFIGS)
-_APPLICABLE = {
-    Kind.TOPIC: (Op.READ, Op.WRITE, Op.CREATE, Op.DELETE, Op.ALTER, *_SETTINGS),
-    Kind.GROUP: (Op.READ, Op.DELETE, *_SETTINGS),
-    Kind.CLUSTER: (Op.CREATE, Op.ALTER, Op.CLUSTER_ACTION, Op.IDEMPOTENT_WRITE, *_SETTINGS),
 }
 _LOOKING = (Op.DESCRIBE, Op.DESCRIBE_CONFIGS, Op.IDEMPOTENT_WRITE)
 
@@ -77,7 +72,7 @@ class Authorizer:
         for whom in (principal, EVERYONE):
             for acl in self._by_principal.get(whom, ()):
                 if acl.kind == Kind.TOPIC:
-                    yield acl.name + "\0" if acl.pattern == Pattern.PREFIXED else acl.name
+                    yield acl.name + "\0" if acl.pattern == PatternType.PREFIXED else acl.name
 
     def _decide(self, principal: str, host: str, op: Op, kind: Kind, name: str) -> bool:
         if (stated := self.stated(principal, host, op, kind, name)) is not None:
@@ -88,8 +83,10 @@ class Authorizer:
         return op in _LOOKING or not is_the_clusters
 
     def _covering(self, kind: Kind, name: str) -> Iterator[dict[str, dict[Acl, None]]]:
-        keys = [(kind, Pattern.LITERAL, name), (kind, Pattern.LITERAL, WILDCARD)]
-        keys += ((kind, Pattern.PREFIXED, name[:n]) for n in self._prefix_lengths if n <= len(name))
+        keys = [(kind, PatternType.LITERAL, name), (kind, PatternType.LITERAL, WILDCARD)]
+        keys += (
+            (kind, PatternType.PREFIXED, name[:n]) for n in self._prefix_lengths if n <= len(name)
+        )
         return (self._acls[key] for key in keys if key in self._acls)
 
     def _on_metadata(self, records: Sequence[MetadataRecord] | None) -> None:
@@ -113,7 +110,7 @@ class Authorizer:
                     del table[acl.principal]
         if not self._acls[key]:
             del self._acls[key]
-        if acl.pattern == Pattern.PREFIXED:
+        if acl.pattern == PatternType.PREFIXED:
             self._prefix_lengths += Counter({len(acl.name): 1 if present else -1})
 
 
@@ -156,7 +153,7 @@ class Access:
 
     def operations(self, kind: Kind = Kind.CLUSTER, name: str = CLUSTER_NAME) -> int:
         """A bit for each operation that is allowed, as replies carry it."""
-        return sum(1 << op for op in _APPLICABLE[kind] if self.may(op, kind, name))
+        return sum(1 << op for op in OPERATIONS_ON[kind] if self.may(op, kind, name))
 
 
 def _refusal(op: Op, kind: Kind) -> ApiError:

@@ -1,62 +1,27 @@
 """Kafka's ACLs: what they can say, and the filters that select them."""
 
-import enum
 import functools
 import ipaddress
 from typing import NamedTuple
 
 from ottla.metadata.records import Acl
+from ottla.protocol.acls import CLUSTER_NAME, Operation, PatternType, Permission, ResourceType
 from ottla.protocol.errors import ApiError, ErrorCode
 
-ANY = 1  # In a filter, for each of the numbers below.
-MATCH = 2  # As a filter's pattern: every ACL that applies to the name.
+# Short, since every handler names them.
+Kind = ResourceType
+Op = Operation
+
+ANY: int = ResourceType.ANY  # It has the same number in each of the four enums.
 WILDCARD = "*"
-CLUSTER_NAME = "kafka-cluster"
 MAX_TEXT_LENGTH = 4096
 
-
-class Kind(enum.IntEnum):
-    TOPIC = 2
-    GROUP = 3
-    CLUSTER = 4
-    TRANSACTIONAL_ID = 5
-    DELEGATION_TOKEN = 6
-    USER = 7
-
-
-class Pattern(enum.IntEnum):
-    LITERAL = 3
-    PREFIXED = 4
-
-
-class Permission(enum.IntEnum):
-    DENY = 2
-    ALLOW = 3
-
-
-class Op(enum.IntEnum):
-    ALL = 2
-    READ = 3
-    WRITE = 4
-    CREATE = 5
-    DELETE = 6
-    ALTER = 7
-    DESCRIBE = 8
-    CLUSTER_ACTION = 9
-    DESCRIBE_CONFIGS = 10
-    ALTER_CONFIGS = 11
-    IDEMPOTENT_WRITE = 12
-    CREATE_TOKENS = 13
-    DESCRIBE_TOKENS = 14
-    TWO_PHASE_COMMIT = 15
-
-
-_ENUMS = (Kind, Pattern, Op, Permission)
+_ENUMS = (ResourceType, PatternType, Operation, Permission)
 
 
 def check_acl(acl: Acl) -> None:
     numbers = (acl.kind, acl.pattern, acl.operation, acl.permission)
-    if any(number not in list(known) for number, known in zip(numbers, _ENUMS, strict=True)):
+    if not _are_known(numbers) or ANY in numbers or acl.pattern == PatternType.MATCH:
         problem = "An ACL needs a resource type, a pattern type, an operation and a permission"
     elif not acl.name:
         problem = "The resource's name is empty"
@@ -71,6 +36,10 @@ def check_acl(acl: Acl) -> None:
     else:
         return
     raise ApiError(ErrorCode.INVALID_REQUEST, f"{problem}.")
+
+
+def _are_known(numbers: tuple[int, int, int, int]) -> bool:
+    return all(number in list(known) for number, known in zip(numbers, _ENUMS, strict=True))
 
 
 def covers_host(pattern: str, host: str) -> bool:
@@ -100,14 +69,14 @@ class Filter(NamedTuple):
     permission: int
 
     def check(self) -> None:
-        numbers = (self.kind, self.pattern, self.operation, self.permission)
-        if any(not ANY <= n <= max(known) for n, known in zip(numbers, _ENUMS, strict=True)):
+        if not _are_known((self.kind, self.pattern, self.operation, self.permission)):
             raise ApiError(ErrorCode.INVALID_REQUEST, "The filter has an unknown number.")
 
     def exact(self) -> Acl | None:
         """The one ACL that it can select, if it leaves nothing open."""
         kind, name, pattern, principal, host, operation, permission = self
-        if name is None or principal is None or host is None or pattern == MATCH or ANY in self:
+        is_wide = ANY in self or pattern == PatternType.MATCH
+        if is_wide or name is None or principal is None or host is None:
             return None
         return Acl(kind, name, pattern, principal, host, operation, permission)
 
@@ -118,13 +87,14 @@ class Filter(NamedTuple):
             and self.host in (None, acl.host)
             and self.operation in (ANY, acl.operation)
             and self.permission in (ANY, acl.permission)
-            and self.pattern in (ANY, MATCH, acl.pattern)
+            and self.pattern in (ANY, PatternType.MATCH, acl.pattern)
             and (
-                self.name in (None, acl.name) or (self.pattern == MATCH and self._falls_under(acl))
+                self.name in (None, acl.name)
+                or (self.pattern == PatternType.MATCH and self._falls_under(acl))
             )
         )
 
     def _falls_under(self, acl: Acl) -> bool:
-        if acl.pattern == Pattern.LITERAL:
+        if acl.pattern == PatternType.LITERAL:
             return acl.name == WILDCARD
         return (self.name or "").startswith(acl.name)

@@ -43,7 +43,7 @@ def change_for(user: KafkaUser, live: LiveUser) -> Change:
     """A resource is the whole truth about its user's ACLs and quotas."""
     acls, quotas = wanted_acls(user), wanted_quotas(user)
     if user.login is not None:
-        kept = {Mechanism.SCRAM_SHA_512} if user.login == "scram-sha-512" else set()
+        kept = {Mechanism.SHA_512} if user.login == "scram-sha-512" else set()
     elif user.status.password_version is not None:
         kept = set()  # The password is one that this resource gave, and no longer asks for.
     else:

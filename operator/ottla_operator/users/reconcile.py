@@ -224,9 +224,7 @@ class _Pass:
             return _Issued(status, None)
         uids = written["metadata"]["uid"], self._cluster.metadata.uid
         version = secret.password_version(held.password, *uids)
-        is_set = (
-            user.status.password_version == version and Mechanism.SCRAM_SHA_512 in live.mechanisms
-        )
+        is_set = user.status.password_version == version and Mechanism.SHA_512 in live.mechanisms
         status = replace(status, password_version=version)
         return _Issued(status, None if is_set else held.password.decode())
 

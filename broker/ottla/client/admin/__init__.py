@@ -4,15 +4,7 @@ A call retries for up to `timeout_ms`, and then raises its last ApiError or OSEr
 takes many items answers for each, with an ApiError in place of the result where that one failed.
 """
 
-from ottla.client.admin.acls import (
-    Acl,
-    AclCalls,
-    AclFilter,
-    Operation,
-    PatternType,
-    Permission,
-    ResourceType,
-)
+from ottla.client.admin.acls import Acl, AclCalls, AclFilter
 from ottla.client.admin.cluster import BrokerInfo, ClusterCalls, ClusterInfo, LogDir, QuorumInfo
 from ottla.client.admin.configs import ConfigCalls, ConfigResource, ConfigValue
 from ottla.client.admin.groups import GroupCalls, GroupInfo, GroupListing, MemberInfo
@@ -22,7 +14,9 @@ from ottla.client.admin.quotas import QuotaCalls, QuotaEntity, user_entity
 from ottla.client.admin.reassignments import ANY_BROKER, Reassignment, ReassignmentCalls
 from ottla.client.admin.routing import DEFAULT_TIMEOUT_MS
 from ottla.client.admin.topics import NewTopic, PartitionInfo, TopicCalls, TopicInfo
-from ottla.client.admin.users import Credential, Mechanism, UserCalls
+from ottla.client.admin.users import Credential, UserCalls
+from ottla.protocol.acls import Operation, PatternType, Permission, ResourceType
+from ottla.protocol.scram import Mechanism
 
 
 class Admin(

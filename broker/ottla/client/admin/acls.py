@@ -1,12 +1,12 @@
-"""Access control lists. The enums have the numbers of Kafka's protocol."""
+"""Access control lists."""
 
-import enum
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ottla.client.admin.outcomes import check, error_of
 from ottla.client.admin.routing import Router
 from ottla.client.connection import KafkaConnection
+from ottla.protocol.acls import Operation, PatternType, Permission, ResourceType
 from ottla.protocol.errors import ApiError
 from ottla.protocol.messages.create_acls import AclCreation, CreateAclsRequest
 from ottla.protocol.messages.delete_acls import (
@@ -21,46 +21,7 @@ from ottla.protocol.messages.describe_acls import (
     DescribeAclsResource,
 )
 
-
-class ResourceType(enum.IntEnum):
-    ANY = 1
-    TOPIC = 2
-    GROUP = 3
-    CLUSTER = 4  # Its one name is kafka-cluster.
-    TRANSACTIONAL_ID = 5
-    DELEGATION_TOKEN = 6
-    USER = 7
-
-
-class PatternType(enum.IntEnum):
-    ANY = 1
-    MATCH = 2  # In a filter: every pattern that covers the name.
-    LITERAL = 3
-    PREFIXED = 4
-
-
-class Operation(enum.IntEnum):
-    ANY = 1
-    ALL = 2
-    READ = 3
-    WRITE = 4
-    CREATE = 5
-    DELETE = 6
-    ALTER = 7
-    DESCRIBE = 8
-    CLUSTER_ACTION = 9
-    DESCRIBE_CONFIGS = 10
-    ALTER_CONFIGS = 11
-    IDEMPOTENT_WRITE = 12
-    CREATE_TOKENS = 13
-    DESCRIBE_TOKENS = 14
-    TWO_PHASE_COMMIT = 15
-
-
-class Permission(enum.IntEnum):
-    ANY = 1
-    DENY = 2
-    ALLOW = 3
+F = TypeVar("F", DescribeAclsRequest, DeleteAclsFilter)
 
 
 class Acl(NamedTuple):
@@ -87,16 +48,7 @@ class AclFilter(NamedTuple):
 
 class AclCalls(Router):
     async def describe_acls(self, matching: AclFilter | None = None) -> list[Acl]:
-        matching = matching or AclFilter()
-        request = DescribeAclsRequest(
-            resource_type_filter=matching.resource_type,
-            resource_name_filter=matching.name,
-            pattern_type_filter=matching.pattern_type,
-            principal_filter=matching.principal,
-            host_filter=matching.host,
-            operation=matching.operation,
-            permission_type=matching.permission,
-        )
+        request = _filter(DescribeAclsRequest, matching or AclFilter())
 
         async def attempt(broker: KafkaConnection) -> list[Acl]:
             response = await broker.request(request)
@@ -121,7 +73,8 @@ class AclCalls(Router):
         async def ask(
             broker: KafkaConnection, some: list[AclFilter]
         ) -> dict[AclFilter, list[Acl] | ApiError]:
-            response = await broker.request(DeleteAclsRequest(filters=list(map(_deletion, some))))
+            request = DeleteAclsRequest(filters=[_filter(DeleteAclsFilter, each) for each in some])
+            response = await broker.request(request)
             return dict(zip(some, map(_deleted, response.filter_results), strict=False))
 
         return await self._ask_about(filters, ask)
@@ -154,8 +107,8 @@ def _creation(acl: Acl) -> AclCreation:
     )
 
 
-def _deletion(matching: AclFilter) -> DeleteAclsFilter:
-    return DeleteAclsFilter(
+def _filter(message_type: type[F], matching: AclFilter) -> F:
+    return message_type(
         resource_type_filter=matching.resource_type,
         resource_name_filter=matching.name,
         pattern_type_filter=matching.pattern_type,

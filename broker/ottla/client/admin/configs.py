@@ -85,9 +85,6 @@ class ConfigCalls(Router):
     async def describe_config(self, resource: ConfigResource) -> Config:
         return unwrap((await self.describe_configs([resource]))[resource])
 
-    async def describe_topic_config(self, name: str) -> Config:
-        return await self.describe_config(ConfigResource.topic(name))
-
     async def list_configured_groups(self) -> list[str]:
         """A group can have settings before it has had a member."""
 

@@ -11,6 +11,7 @@ from ottla.client.bootstrap import (
     FIRST_PAUSE_MS,
     LONGEST_PAUSE_MS,
     AnyBroker,
+    may_pass,
 )
 from ottla.client.connection import KafkaConnection
 from ottla.client.security import OPEN, ClientSecurity
@@ -29,14 +30,6 @@ DEFAULT_TIMEOUT_MS = 30_000
 BROKER_TIMEOUT_MS = 10_000  # Below the limit of one attempt, so that the broker can say why.
 ITEMS_PER_REQUEST = 500
 
-# Retriable for a producer or a consumer. To an administrator they are the answer.
-_FINAL = {
-    ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
-    ErrorCode.UNKNOWN_TOPIC_ID,
-    ErrorCode.ELECTION_NOT_NEEDED,
-    ErrorCode.PREFERRED_LEADER_NOT_AVAILABLE,
-    ErrorCode.ELIGIBLE_LEADERS_NOT_AVAILABLE,
-}
 _LEFT_OUT = "the broker's answer leaves it out"
 
 
@@ -86,7 +79,7 @@ class Router:
 
         async def one_round(pending: list[K], timeout_ms: int) -> Mapping[K, V | ApiError]:
             answers = await self._any.call(lambda broker: ask(broker, pending), timeout_ms)
-            if any(map(_may_pass, answers.values())):
+            if any(map(may_pass, answers.values())):
                 self._any.close()  # This broker may be the one that is cut off.
             return answers
 
@@ -169,17 +162,13 @@ class Router:
                     outcomes[item] = answers.get(
                         item, ApiError(ErrorCode.UNKNOWN_SERVER_ERROR, _LEFT_OUT)
                     )
-                pending = [item for item in pending if _may_pass(outcomes[item])]
+                pending = [item for item in pending if may_pass(outcomes[item])]
                 # A last round with no time to run would hide the reason behind "no answer".
                 if not pending or self._clock.now_ms() + 2 * pause_ms >= deadline_ms:
                     break
                 await self._clock.sleep(pause_ms)
                 pause_ms = min(2 * pause_ms, LONGEST_PAUSE_MS)
         return outcomes
-
-
-def _may_pass(outcome: object) -> bool:
-    return isinstance(outcome, ApiError) and outcome.code.retriable and outcome.code not in _FINAL
 
 
 async def _live_brokers(broker: KafkaConnection) -> dict[int, Address]:

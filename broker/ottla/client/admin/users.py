@@ -1,7 +1,5 @@
 """SCRAM credentials. A password never leaves this process: the broker gets it salted and hashed."""
 
-import enum
-import hashlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -19,19 +17,11 @@ from ottla.protocol.messages.describe_user_scram_credentials import (
     DescribeUserScramCredentialsRequest,
     UserName,
 )
+from ottla.protocol.scram import Mechanism, salt_password
 
 DEFAULT_ITERATIONS = 4096
 
 _SALT_BYTES = 32
-
-
-class Mechanism(enum.IntEnum):
-    SCRAM_SHA_256 = 1
-    SCRAM_SHA_512 = 2
-
-    @property
-    def sasl_name(self) -> str:
-        return self.name.replace("_", "-")
 
 
 class Credential(NamedTuple):
@@ -44,14 +34,13 @@ class Credential(NamedTuple):
     def of(
         cls,
         password: str,
-        mechanism: Mechanism = Mechanism.SCRAM_SHA_512,
+        mechanism: Mechanism = Mechanism.SHA_512,
         iterations: int = DEFAULT_ITERATIONS,
         salt: bytes | None = None,
     ) -> "Credential":
         """The salt is random unless given."""
         salt = salt or os.urandom(_SALT_BYTES)
-        digest = "sha256" if mechanism is Mechanism.SCRAM_SHA_256 else "sha512"
-        salted = hashlib.pbkdf2_hmac(digest, password.encode(), salt, iterations)
+        salted = salt_password(mechanism, password.encode(), salt, iterations)
         return cls(mechanism, iterations, salt, salted)
 
     def __repr__(self) -> str:
