@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from ottla.protocol.errors import ApiError, ErrorCode
+from ottla.groups.identity import check_identity
 
 
 @dataclass(slots=True)
@@ -51,14 +51,8 @@ class Members:
 
     def identify(self, member_id: str, instance_id: str | None) -> Member:
         """The member that a request claims to come from."""
-        member = (
-            self._by_id.get(member_id) if instance_id is None else self.of_instance(instance_id)
-        )
-        if member is None:
-            raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID)
-        if member.id != member_id:
-            raise ApiError(ErrorCode.FENCED_INSTANCE_ID)
-        return member
+        check_identity(member_id, instance_id, self._by_id, self._id_by_instance)
+        return self._by_id[member_id]
 
     def add(self, member: Member) -> None:
         self._by_id[member.id] = member

@@ -1,12 +1,8 @@
-"""The records of `__consumer_offsets`, in Kafka's formats, so that its tools can read them.
-
-A key starts with its type, and a value with its version. A null value deletes its key.
-"""
+"""The records of `__consumer_offsets`, in Kafka's formats, so that its tools can read them."""
 
 from ottla.groups.group import Group, GroupState
 from ottla.groups.members import Member
 from ottla.groups.offsets import CommittedOffset, TopicPartition
-from ottla.protocol.codec import decode_struct, encode_struct
 from ottla.protocol.messages.offsets_topic import (
     GroupMetadataKey,
     GroupMetadataValue,
@@ -14,6 +10,7 @@ from ottla.protocol.messages.offsets_topic import (
     OffsetCommitKey,
     OffsetCommitValue,
 )
+from ottla.runtime import framing
 from ottla.runtime.shards import KeyValue
 
 OFFSET_VALUE_VERSION = 4  # The first with a topic id.
@@ -32,7 +29,7 @@ def offset_record(group_id: str, partition: TopicPartition, committed: Committed
     version = OFFSET_VALUE_VERSION
     if committed.expires_at_ms is not None:
         version, value.expire_timestamp = EXPIRING_OFFSET_VALUE_VERSION, committed.expires_at_ms
-    return _offset_key(group_id, partition), _encode_value(version, value)
+    return _offset_key(group_id, partition), framing.encode_value(value, version)
 
 
 def offset_tombstone(group_id: str, partition: TopicPartition) -> KeyValue:
@@ -61,7 +58,7 @@ def group_record(group: Group, wall_ms: int) -> KeyValue:
             for member in group.members
         ],
     )
-    return _group_key(group.id), _encode_value(GROUP_VALUE_VERSION, value)
+    return _group_key(group.id), framing.encode_value(value, GROUP_VALUE_VERSION)
 
 
 def group_tombstone(group_id: str) -> KeyValue:
@@ -72,16 +69,16 @@ def decode_key(key: bytes | None) -> OffsetCommitKey | GroupMetadataKey | None:
     """None for any other type of record, which KIP-915 has a coordinator skip."""
     if key is None:
         return None
-    key_type, body = _split(key)
+    key_type = framing.type_of_key(key)
     if key_type == OffsetCommitKey.RECORD_TYPE:
-        return decode_struct(OffsetCommitKey, 0, body)
+        return framing.decode_key(OffsetCommitKey, key)
     if key_type == GroupMetadataKey.RECORD_TYPE:
-        return decode_struct(GroupMetadataKey, 0, body)
+        return framing.decode_key(GroupMetadataKey, key)
     return None
 
 
 def decode_offset(value: bytes) -> CommittedOffset:
-    stored = decode_struct(OffsetCommitValue, *_split(value))
+    stored = framing.decode_value(OffsetCommitValue, value)
     return CommittedOffset(
         stored.topic_id,
         stored.offset,
@@ -93,7 +90,7 @@ def decode_offset(value: bytes) -> CommittedOffset:
 
 
 def decode_group(group_id: str, value: bytes) -> Group:
-    stored = decode_struct(GroupMetadataValue, *_split(value))
+    stored = framing.decode_value(GroupMetadataValue, value)
     group = Group(
         id=group_id,
         state=GroupState.STABLE if stored.members else GroupState.EMPTY,
@@ -121,20 +118,8 @@ def decode_group(group_id: str, value: bytes) -> Group:
 
 def _offset_key(group_id: str, partition: TopicPartition) -> bytes:
     key = OffsetCommitKey(group=group_id, topic=partition.topic, partition=partition.partition)
-    return _encode_key(key)
+    return framing.encode_key(key)
 
 
 def _group_key(group_id: str) -> bytes:
-    return _encode_key(GroupMetadataKey(group=group_id))
-
-
-def _encode_key(key: OffsetCommitKey | GroupMetadataKey) -> bytes:
-    return key.RECORD_TYPE.to_bytes(2) + encode_struct(key, 0)
-
-
-def _encode_value(version: int, value: OffsetCommitValue | GroupMetadataValue) -> bytes:
-    return version.to_bytes(2) + encode_struct(value, version)
-
-
-def _split(data: bytes) -> tuple[int, bytes]:
-    return int.from_bytes(data[:2]), data[2:]
+    return framing.encode_key(GroupMetadataKey(group=group_id))

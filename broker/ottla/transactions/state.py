@@ -6,12 +6,12 @@ from operator import itemgetter
 
 from msgspec import Struct
 
-from ottla.protocol.codec import decode_struct, encode_struct
 from ottla.protocol.messages.transaction_log import (
     PartitionsSchema,
     TransactionLogKey,
     TransactionLogValue,
 )
+from ottla.runtime import framing
 from ottla.runtime.shards import KeyValue
 
 NONE = -1  # No producer id, epoch or time.
@@ -82,20 +82,19 @@ def to_record(transaction: Transaction) -> KeyValue:
         client_transaction_version=transaction.version,
     )
     key, _ = tombstone(transaction.id)
-    return key, VALUE_VERSION.to_bytes(2) + encode_struct(value, VALUE_VERSION)
+    return key, framing.encode_value(value, VALUE_VERSION)
 
 
 def tombstone(transactional_id: str) -> KeyValue:
-    key = TransactionLogKey(transactional_id=transactional_id)
-    return key.RECORD_TYPE.to_bytes(2) + encode_struct(key, 0), None
+    return framing.encode_key(TransactionLogKey(transactional_id=transactional_id)), None
 
 
 def id_from_key(key: bytes) -> str:
-    return decode_struct(TransactionLogKey, 0, key[2:]).transactional_id
+    return framing.decode_key(TransactionLogKey, key).transactional_id
 
 
 def from_value(transactional_id: str, value: bytes) -> Transaction:
-    stored = decode_struct(TransactionLogValue, int.from_bytes(value[:2]), value[2:])
+    stored = framing.decode_value(TransactionLogValue, value)
     return Transaction(
         transactional_id,
         stored.producer_id,

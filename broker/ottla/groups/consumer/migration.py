@@ -61,12 +61,8 @@ def upgraded(
 
 
 def can_downgrade(roster: Roster, config: BrokerConfig) -> bool:
-    return 0 < roster.classic_members == len(
-        roster.members
-    ) <= config.group_max_size and config.group_consumer_migration_policy in (
-        "bidirectional",
-        "downgrade",
-    )
+    is_allowed = config.group_consumer_migration_policy in ("bidirectional", "downgrade")
+    return is_allowed and 0 < roster.classic_members == len(roster.members) <= config.group_max_size
 
 
 def downgraded(roster: Roster, image: ClusterImage) -> Group:

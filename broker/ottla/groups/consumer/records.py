@@ -5,17 +5,16 @@ key, so a group is put together from those alone, whatever their order.
 """
 
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from ottla.groups.consumer.holding import Holding, by_topic
 from ottla.groups.consumer.roster import Classic, Epochs, Member, Profile
 from ottla.metadata.records import PartitionKey
-from ottla.protocol.codec import decode_struct, encode_struct
+from ottla.protocol.codec import M
 from ottla.protocol.messages import consumer_group_records as stored
 from ottla.protocol.schema import Message
+from ottla.runtime import framing
 from ottla.runtime.shards import KeyValue
-
-M = TypeVar("M", bound=Message)
 
 _EPOCH = stored.ConsumerGroupMetadataKey
 _ASSIGNMENT_EPOCH = stored.ConsumerGroupTargetAssignmentMetadataKey
@@ -74,13 +73,13 @@ class Replay:
     def take(self, key: bytes, value: bytes | None) -> None:
         if value is None:
             self._values.pop(key, None)
-        elif int.from_bytes(key[:2]) in _KEYS:
+        elif framing.type_of_key(key) in _KEYS:
             self._values[key] = value
 
     def finish(self) -> Iterator[tuple[str, Epochs, dict[str, Member]]]:
         groups: dict[str, dict[tuple[Any, str], bytes]] = {}
         for raw_key, value in self._values.items():
-            key = decode_struct(_KEYS[int.from_bytes(raw_key[:2])], 0, raw_key, 2)
+            key = framing.decode_key(_KEYS[framing.type_of_key(raw_key)], raw_key)
             groups.setdefault(key.group_id, {})[type(key), getattr(key, "member_id", "")] = value
         self._values = {}
         for group_id, values in groups.items():
@@ -191,11 +190,8 @@ def _stored_holding(holding: Holding) -> stored.ConsumerGroupCurrentMemberAssign
 
 
 def _record(key: Any, value: Message | None) -> KeyValue:
-    encoded = None if value is None else bytes(2) + encode_struct(value, 0)
-    return key.RECORD_TYPE.to_bytes(2) + encode_struct(key, 0), encoded
+    return framing.encode_key(key), None if value is None else framing.encode_value(value, 0)
 
 
 def _value(value_type: type[M], data: bytes | None) -> M:
-    if data is None:
-        return value_type()
-    return decode_struct(value_type, int.from_bytes(data[:2]), data, 2, max_elements=len(data))
+    return value_type() if data is None else framing.decode_value(value_type, data)

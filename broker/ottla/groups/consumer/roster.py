@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from ottla.groups.consumer.catalog import Catalog
 from ottla.groups.consumer.holding import Holding
+from ottla.groups.identity import check_identity
 from ottla.metadata.records import PartitionKey
-from ottla.protocol.errors import ApiError, ErrorCode
 
 
 class Classic(NamedTuple):
@@ -86,14 +86,8 @@ class Roster:
 
     def identify(self, member_id: str, instance_id: str | None) -> Member:
         """The member that a request claims to come from."""
-        member = (
-            self.members.get(member_id) if instance_id is None else self.of_instance(instance_id)
-        )
-        if member is None:
-            raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID, "The group has no such member.")
-        if member.id != member_id:
-            raise ApiError(ErrorCode.FENCED_INSTANCE_ID, "Another member has this instance id now.")
-        return member
+        check_identity(member_id, instance_id, self.members, self._id_by_instance)
+        return self.members[member_id]
 
     def note_permissions(self, member_id: str, may_describe: Callable[[str], bool]) -> None:
         if regex := self.members[member_id].profile.regex:
