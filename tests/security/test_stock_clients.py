@@ -132,21 +132,22 @@ class TestKafkaPython:
         wait_until(logged, repr(words), interval_s=0)
 
 
+@pytest.fixture(scope="module")
+def outcomes(shared_site, ways, tmp_path_factory):
+    """Of the Java client, from one JVM, since each takes seconds to start."""
+    directory = tmp_path_factory.mktemp("java")
+    for name, way in ways.items():
+        topic = shared_site.topic_of(ALICE.principal, f"User:{CAROL}")
+        settings = way.java() | {"topic": topic.name}
+        if name == "BRIEF":
+            settings["repeat.login"] = "true"
+        (directory / name).write_text(javaproperties.dumps(settings))
+    printed = run_java(Path(__file__).with_name("RoundTrips.java"), *directory.iterdir())
+    return dict(line.split("\t") for line in printed.splitlines())
+
+
 @pytest.mark.system
 class TestJava:
-    @pytest.fixture(scope="class")
-    def outcomes(self, shared_site, ways, tmp_path_factory):
-        """From one JVM, since each takes seconds to start."""
-        directory = tmp_path_factory.mktemp("java")
-        for name, way in ways.items():
-            topic = shared_site.topic_of(ALICE.principal, f"User:{CAROL}")
-            settings = way.java() | {"topic": topic.name}
-            if name == "BRIEF":
-                settings["repeat.login"] = "true"
-            (directory / name).write_text(javaproperties.dumps(settings))
-        printed = run_java(Path(__file__).with_name("RoundTrips.java"), *directory.iterdir())
-        return dict(line.split("\t") for line in printed.splitlines())
-
     @pytest.mark.parametrize("name", WELCOME)
     def test_writes_and_reads(self, outcomes, name):
         assert outcomes[name] == "hello"

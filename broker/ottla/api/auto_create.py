@@ -65,10 +65,8 @@ class AutoCreator:
     def _describe(self, name: str) -> NewTopic:
         config, settings = self._config, {"cleanup.policy": "compact"}
         if name == OFFSETS_TOPIC:
-            count, factor = (
-                config.offsets_topic_num_partitions,
-                config.offsets_topic_replication_factor,
-            )
+            count = config.offsets_topic_num_partitions
+            factor = config.offsets_topic_replication_factor
             settings["compression.type"] = "producer"
             settings["segment.bytes"] = str(config.offsets_topic_segment_bytes)
         elif name == TRANSACTIONS_TOPIC:

@@ -1,18 +1,10 @@
-"""The classic group protocol, the calls that show groups, and the routes of all group calls."""
+"""The classic group protocol: JoinGroup, SyncGroup, Heartbeat and LeaveGroup."""
 
 from functools import partial
 
-from ottla.api import consumer_groups, group_deletion
-from ottla.api.each_group import for_each_group
 from ottla.api.route import Call, Route
 from ottla.groups.shard import GroupShard
-from ottla.metadata.view import MetadataView
 from ottla.protocol.errors import ApiError, ErrorCode
-from ottla.protocol.messages.describe_groups import (
-    DescribedGroup,
-    DescribeGroupsRequest,
-    DescribeGroupsResponse,
-)
 from ottla.protocol.messages.heartbeat import HeartbeatRequest, HeartbeatResponse
 from ottla.protocol.messages.join_group import JoinGroupRequest, JoinGroupResponse
 from ottla.protocol.messages.leave_group import (
@@ -21,22 +13,17 @@ from ottla.protocol.messages.leave_group import (
     MemberIdentity,
     MemberResponse,
 )
-from ottla.protocol.messages.list_groups import ListGroupsRequest, ListGroupsResponse
 from ottla.protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
 from ottla.runtime.shards import Shards
 from ottla.security.acls import Kind, Op
 
 
-def routes(shards: Shards[GroupShard], view: MetadataView) -> list[Route]:
+def routes(shards: Shards[GroupShard]) -> list[Route]:
     return [
         Route(JoinGroupRequest, range(10), partial(join_group, shards)),
         Route(SyncGroupRequest, range(6), partial(sync_group, shards)),
         Route(HeartbeatRequest, range(5), partial(heartbeat, shards)),
         Route(LeaveGroupRequest, range(6), partial(leave_group, shards)),
-        Route(ListGroupsRequest, range(6), partial(list_groups, shards)),
-        Route(DescribeGroupsRequest, range(7), partial(describe_groups, shards)),
-        *consumer_groups.routes(shards),
-        *group_deletion.routes(shards, view),
     ]
 
 
@@ -101,58 +88,6 @@ async def leave_group(
                 error_code=code,
             )
             for leaver, code in zip(leavers, errors, strict=True)
-        ]
-    )
-
-
-async def list_groups(
-    shards: Shards[GroupShard], call: Call, request: ListGroupsRequest
-) -> ListGroupsResponse:
-    if shards.loading:
-        return ListGroupsResponse(error_code=ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
-    states = {state.strip().lower() for state in request.states_filter}
-    types = {group_type.lower() for group_type in request.types_filter}
-    response, sees_all = ListGroupsResponse(), call.access.may(Op.DESCRIBE)
-    listings = [(shard, shard.listings()) for shard in shards.loaded()]
-    for shard, listed in listings:
-        try:
-            await shard.committed()
-        except ApiError as error:
-            if error.code == ErrorCode.NOT_COORDINATOR:
-                continue  # Another broker lists these groups now.
-            return ListGroupsResponse(error_code=error.code)
-        response.groups += (
-            group
-            for group in listed
-            if (not states or group.group_state.lower() in states)
-            and (not types or group.group_type in types)
-            and (sees_all or call.access.may(Op.DESCRIBE, Kind.GROUP, group.group_id))
-        )
-    return response
-
-
-async def describe_groups(
-    shards: Shards[GroupShard], call: Call, request: DescribeGroupsRequest
-) -> DescribeGroupsResponse:
-    def describe(shard: GroupShard, group_id: str) -> DescribedGroup:
-        if group := shard.group(group_id):
-            described = group.description()
-        else:
-            described = DescribedGroup(group_id=group_id, group_state="Dead")
-            if call.version >= 6:  # KIP-1043.
-                described.error_code = ErrorCode.GROUP_ID_NOT_FOUND
-                described.error_message = f"Group {group_id} not found."
-        if request.include_authorized_operations and not described.error_code:
-            described.authorized_operations = call.access.operations(Kind.GROUP, group_id)
-        return described
-
-    results = await for_each_group(shards, call.access, Op.DESCRIBE, request.groups, describe)
-    return DescribeGroupsResponse(
-        groups=[
-            DescribedGroup(group_id=group_id, error_code=result)
-            if isinstance(result, ErrorCode)
-            else result
-            for group_id, result in results.items()
         ]
     )
 

@@ -1,29 +1,21 @@
-"""DescribeTopicPartitions and DescribeLogDirs."""
+"""DescribeTopicPartitions: the partitions of topics, a page at a time."""
 
 from functools import partial
 
 from ottla.api.lookup import Lookup
 from ottla.api.route import Call, Route
 from ottla.config import BrokerConfig
-from ottla.host.disk import Disk
 from ottla.metadata.image import ClusterImage
 from ottla.metadata.records import PartitionState
 from ottla.metadata.topic_rules import INTERNAL_TOPICS, check_topic_name
 from ottla.protocol.errors import ApiError, ErrorCode
-from ottla.protocol.messages import describe_log_dirs as dirs
 from ottla.protocol.messages import describe_topic_partitions as paged
 from ottla.security.acls import Kind, Op
 
 
-def routes(config: BrokerConfig, disk: Disk, lookup: Lookup) -> list[Route]:
-    return [
-        Route(
-            paged.DescribeTopicPartitionsRequest, range(1), partial(describe_page, config, lookup)
-        ),
-        Route(
-            dirs.DescribeLogDirsRequest, range(1, 6), partial(describe_dirs, config, disk, lookup)
-        ),
-    ]
+def route(config: BrokerConfig, lookup: Lookup) -> Route:
+    handle = partial(describe_page, config, lookup)
+    return Route(paged.DescribeTopicPartitionsRequest, range(1), handle)
 
 
 async def describe_page(
@@ -67,33 +59,6 @@ async def describe_page(
                 topic_name=name, partition_index=indexes.stop
             )
     return response
-
-
-async def describe_dirs(
-    config: BrokerConfig,
-    disk: Disk,
-    lookup: Lookup,
-    call: Call,
-    request: dirs.DescribeLogDirsRequest,
-) -> dirs.DescribeLogDirsResponse:
-    if not call.access.may(Op.DESCRIBE):
-        return dirs.DescribeLogDirsResponse(error_code=ErrorCode.CLUSTER_AUTHORIZATION_FAILED)
-    wanted = {(topic.topic, index) for topic in request.topics or () for index in topic.partitions}
-    topics: dict[str, list[dirs.DescribeLogDirsPartition]] = {}
-    for (_, index), partition in lookup.replicas.partitions.items():
-        if request.topics is None or (partition.topic, index) in wanted:
-            size = partition.log.size_bytes
-            described = dirs.DescribeLogDirsPartition(partition_index=index, partition_size=size)
-            topics.setdefault(partition.topic, []).append(described)
-    result = dirs.DescribeLogDirsResult(
-        log_dir=str(config.log_dir.absolute()),
-        topics=[
-            dirs.DescribeLogDirsTopic(name=name, partitions=own) for name, own in topics.items()
-        ],
-        total_bytes=disk.total_bytes(config.log_dir),
-        usable_bytes=disk.free_bytes(config.log_dir),
-    )
-    return dirs.DescribeLogDirsResponse(results=[result])
 
 
 def _refused(name: str, code: ErrorCode) -> paged.DescribeTopicPartitionsResponseTopic:

@@ -108,9 +108,8 @@ class Reassignments:
             return Elect(*partition, unclean=request.election_type == UNCLEAN)
 
         await self._forwarder.make(items, translate, request.timeout_ms)
-        if (
-            request.topic_partitions is None
-        ):  # Asked for all, Kafka tells only of those that needed it.
+        # Asked for all, Kafka tells only of those that needed it.
+        if request.topic_partitions is None:
             for outcome in response.replica_election_results:
                 outcome.partition_result = [
                     result

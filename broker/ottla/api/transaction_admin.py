@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
+from ottla.api.each_shard import from_each_shard
 from ottla.api.lookup import Lookup
 from ottla.api.route import Call, Route
 from ottla.host.clock import Clock
@@ -64,29 +65,27 @@ class TransactionAdmin:
     async def _list(
         self, call: Call, request: listing.ListTransactionsRequest
     ) -> listing.ListTransactionsResponse:
-        response = listing.ListTransactionsResponse(
-            unknown_state_filters=[
-                name for name in request.state_filters if name not in STATE_NAMES
-            ]
-        )
         try:
-            if self._service.shards.loading:
-                raise ApiError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
             is_wanted = _filter(request, self._clock.wall_ms())
-            for shard in self._service.shards.loaded():
-                response.transaction_states += [
-                    listing.TransactionState(
-                        transactional_id=each.id,
-                        producer_id=each.producer_id,
-                        transaction_state=each.phase.title,
-                    )
-                    for each in filter(is_wanted, shard.transactions.values())
-                    if call.access.may(Op.DESCRIBE, Kind.TRANSACTIONAL_ID, each.id)
-                ]
-                await shard.committed()
+            known = await from_each_shard(
+                self._service.shards, lambda shard: list(shard.transactions.values())
+            )
         except ApiError as error:
             return listing.ListTransactionsResponse(error_code=error.code)
-        return response
+        return listing.ListTransactionsResponse(
+            unknown_state_filters=[
+                name for name in request.state_filters if name not in STATE_NAMES
+            ],
+            transaction_states=[
+                listing.TransactionState(
+                    transactional_id=each.id,
+                    producer_id=each.producer_id,
+                    transaction_state=each.phase.title,
+                )
+                for each in known
+                if call.access.may(Op.DESCRIBE, Kind.TRANSACTIONAL_ID, each.id) and is_wanted(each)
+            ],
+        )
 
     async def _write_markers(
         self, call: Call, request: writing.WriteTxnMarkersRequest

@@ -63,10 +63,8 @@ class Users:
         self, call: Call, request: altering.AlterUserScramCredentialsRequest
     ) -> altering.AlterUserScramCredentialsResponse:
         asked: list[Alteration] = [*request.deletions, *request.upsertions]
-        mentions, by_user = (
-            Counter(each.name for each in asked),
-            {each.name: each for each in asked},
-        )
+        mentions = Counter(each.name for each in asked)
+        by_user = {each.name: each for each in asked}
 
         def translate(alteration: Alteration) -> EditCredential:
             call.access.require_grant(Op.ALTER)

@@ -70,6 +70,7 @@ def test_creating_or_deleting_twice_is_like_once(client, who):
     wait_for_acls(client, who, [])
 
 
+@pytest.mark.full
 @pytest.mark.safer
 def test_repeated_filters_cannot_demand_a_huge_reply(client, who):
     acls = [allow(who, READ, TOPIC, f"orders-{number}") for number in range(500)]

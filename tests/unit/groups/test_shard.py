@@ -9,7 +9,7 @@ from uuid import UUID
 
 import pytest
 
-from ottla.api import groups, offsets
+from ottla.api import consumer_groups, group_deletion, group_listing, groups, offsets
 from ottla.groups.shard import STALL_MS, GroupShard
 from ottla.host import Host
 from ottla.metadata.view import MetadataView
@@ -100,7 +100,13 @@ class Broker:
         self.load([])
         self._routes = {
             route.request_type: route
-            for route in groups.routes(self, self.view) + offsets.routes(self, self.view, None)
+            for route in (
+                *groups.routes(self),
+                *consumer_groups.routes(self),
+                *group_listing.routes(self),
+                *group_deletion.routes(self, self.view),
+                *offsets.routes(self, self.view, None),
+            )
         }
 
     def create_topic(self, topic_id):

@@ -28,7 +28,7 @@ class Overview:
     voters_caught_up: int | None = None
 
 
-async def overview(broker: Broker, member: Member, pacer: Pacer) -> Overview:
+async def overview(member: Member, pacer: Pacer) -> Overview:
     if not member.controller.active:
         return Overview(None, [], {})
     image, node, now_ms = member.view.image, member.quorum.node, member.ticker.awake_ms
@@ -42,7 +42,7 @@ async def overview(broker: Broker, member: Member, pacer: Pacer) -> Overview:
             found.moving += state.move is not None
             if index % PARTITIONS_PER_STEP == 0:
                 await pacer.pause_if_due()
-    del found.topics[broker.config.metrics_max_partitions :]
+    del found.topics[member.settings.current.metrics_max_partitions :]
     return found
 
 

@@ -56,7 +56,7 @@ class Scraper:
     async def _add_member(self, page: Page, member: Member, pacer: Pacer) -> None:
         clock = self._broker.host.clock
         await page.add(serving.REQUESTS, member)
-        overview = await quorum.overview(self._broker, member, pacer)
+        overview = await quorum.overview(member, pacer)
         await page.add(quorum.CONTROLLER, overview)
         census = await partitions.census(
             member, overview.offline, self._holds, clock.now_ms(), pacer

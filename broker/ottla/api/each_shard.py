@@ -1,0 +1,28 @@
+"""For requests that list all that this broker coordinates."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from ottla.groups.shard import GroupShard
+from ottla.protocol.errors import ApiError, ErrorCode
+from ottla.runtime.shards import Shards
+from ottla.transactions.shard import TransactionShard
+
+S = TypeVar("S", GroupShard, TransactionShard)
+T = TypeVar("T")
+
+
+async def from_each_shard(shards: Shards[S], read: Callable[[S], list[T]]) -> list[T]:
+    """Returns once all that was read is committed."""
+    if shards.loading:
+        raise ApiError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
+    found: list[T] = []
+    for shard, its_own in [(shard, read(shard)) for shard in shards.loaded()]:
+        try:
+            await shard.committed()
+        except ApiError as error:
+            if error.code != ErrorCode.NOT_COORDINATOR:  # Or else another broker lists these now.
+                raise
+        else:
+            found += its_own
+    return found
