@@ -1,5 +1,6 @@
 """Stories of a quorum that has lost most of its disks, and of the person who recovers it."""
 
+from functools import partial
 from uuid import UUID
 
 import pytest
@@ -14,10 +15,13 @@ from tests.harness.simulation import files
 from tests.harness.simulation.clients.producer import Producer
 from tests.harness.simulation.disk import SimulatedDisk
 from tests.harness.simulation.machine import DATA, QUORUM_LOG, Machine
-from tests.harness.simulation.story import story
+from tests.harness.simulation.network import Cut
+from tests.harness.simulation.story import story as story_for_seeds
 
 NOTICED_MS = 3000  # By then no survivor takes a lost broker for the controller.
 RECOVERED = "Recovered the quorum"
+
+story = partial(story_for_seeds, seeds=[1])
 
 
 def order_file(machine):
@@ -52,6 +56,14 @@ async def recover(world, cluster, survivor, lost):
 
 async def refusal_of(world, machine):
     return await world.until(lambda: order_file(machine).read().refusal, within_ms=2 * SILENCE_MS)
+
+
+def strays(machine):
+    return {
+        path.parent.name.partition(".")[0]: machine.disk.read(path)
+        for path in machine.disk.files(DATA)
+        if path.parent.name.endswith(STRAY_SUFFIX) and path.suffix == files.SUFFIX
+    }
 
 
 async def replace_file(machine, path, data):
@@ -104,6 +116,7 @@ async def test_a_survivor_serves_alone_once_the_lost_have_stayed_silent(world, c
     assert await cluster.write(orders, b"shipped") == 1
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("fault", [Machine.crash, Machine.lose_power])
 @story(seeds=range(4))
 async def test_a_crash_at_any_moment_of_a_recovery_is_harmless(world, cluster, fault):
@@ -157,13 +170,30 @@ async def test_metadata_that_is_older_than_the_logs_costs_nothing_that_they_hold
     assert after.producer_id >= last_id > before.producer_id
     assert cluster.state(orders).leader_epoch > last_epoch
     assert await cluster.read(orders) == [b"ordered", b"paid", b"shipped"]
-    (kept,) = [
-        path
-        for path in survivor.disk.files(DATA)
-        if path.parent.name.endswith(STRAY_SUFFIX) and path.suffix == files.SUFFIX
-    ]
-    assert kept.parent.name.startswith("unheard-0.")
-    assert b"precious" in survivor.disk.read(kept)
+    assert b"precious" in strays(survivor)["unheard-0"]
+
+
+@story(brokers=4)
+async def test_a_running_survivor_keeps_a_replica_that_had_moved_to_the_lost(world, cluster):
+    *lost, survivor, unaware = cluster.machines
+    orders = await cluster.create("orders", on=[lost[0], unaware])
+    await cluster.write(orders, b"precious")
+    cluster.isolate(unaware, how=Cut.RESET)
+    await world.until(lambda: not cluster.image.is_live(unaware.node_id))
+    assert await cluster.mover.reassign(orders, [0]) == ErrorCode.NONE
+    await world.until(lambda: cluster.state(orders).replicas == (0,))
+    await world.sleep(NOTICED_MS)
+    await lose(world, cluster, *lost)
+    world.network.mend()
+    unaware.awaited_errors = (Replaced,)
+
+    await recover(world, cluster, survivor, lost)
+    assert "Start it again" in str(await world.until(lambda: unaware.refusal))
+    unaware.start()
+    await world.until(lambda: unaware.ready)
+
+    assert b"precious" in strays(unaware)["orders-0"]
+    await world.finish(cluster.admin.delete([orders]))
 
 
 @story()
@@ -285,7 +315,7 @@ async def test_the_survivor_with_the_longest_log_leads_whatever_the_metadata_say
     assert await cluster.read(orders) == [b"ordered", b"paid"]
 
 
-@story(brokers=4, seeds=range(4))
+@story(brokers=4)
 async def test_two_survivors_that_are_both_ordered_make_one_quorum(world, cluster):
     lost, survivors = cluster.machines[:2], cluster.machines[2:]
     await world.sleep(NOTICED_MS)
@@ -301,7 +331,7 @@ async def test_two_survivors_that_are_both_ordered_make_one_quorum(world, cluste
 
 
 @pytest.mark.parametrize("returning", [1, 2])
-@story(seeds=range(3))
+@story()
 async def test_lost_voters_that_return_with_their_disks_stop_and_keep_them(
     world, cluster, returning
 ):

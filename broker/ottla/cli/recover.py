@@ -8,14 +8,13 @@ from uuid import uuid4
 
 from ottla.cli.output import MISUSED, CommandError, count, say
 from ottla.controller.recovery.order import Order, OrderFile
-from ottla.controller.recovery.plan import Plan, RecoveryRefused, latest_image
+from ottla.controller.recovery.plan import Plan, RecoveryRefused, latest_image, unknown_replicas
 from ottla.host.disk import Disk
 from ottla.host.files import RealDisk
 from ottla.log.identity import METADATA_DIRECTORY, DataDirectoryError, stored_identity
 from ottla.raft.log import RaftLog
 from ottla.raft.messages import Replica
 from ottla.raft.storage import MetadataLogError, read_log
-from ottla.server.strays import unknown_replicas
 
 
 def recover(

@@ -21,7 +21,7 @@ from ottla.raft.storage import RaftStorage
 from ottla.server.listeners import Listeners
 from ottla.server.member import Member
 from ottla.server.recovery import Recovery
-from ottla.server.strays import set_aside_after_recovery
+from ottla.server.strays import Strays
 
 logger = logging.getLogger(__name__)
 
@@ -91,9 +91,7 @@ class Broker:
         member.tasks.spawn(member.quorum.run())
         broker_epoch = await member.membership.register(store.lossy)
         store.forget_loss()
-        await set_aside_after_recovery(
-            self.host.disk, config, store, member.view.image, node.log.snapshot.lineage
-        )
+        await Strays(self.host.disk, config, store, member).set_aside()
         await member.replicas.start(broker_epoch)
         member.tasks.spawn(
             member.cleaner.run(lambda: member.settings.current.log_cleaner_backoff_ms)

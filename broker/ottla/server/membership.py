@@ -21,7 +21,7 @@ REGISTER_RETRY_MS = 100
 
 
 class Replaced(Exception):
-    """This broker has been removed from the cluster, or another process has taken its place."""
+    """This process has lost its place: by a removal, to another process, or in a recovery."""
 
 
 class Membership:

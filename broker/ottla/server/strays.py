@@ -4,43 +4,57 @@ A broker deletes a folder that the metadata does not give it. After a recovery t
 older than the folder, which may then be the last copy of a topic.
 """
 
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Sequence
 
 from ottla.config import BrokerConfig, TopicConfig
+from ottla.controller.recovery.plan import unknown_replicas
 from ottla.host.disk import Disk
-from ottla.log.folder import FOLDER_NAME, LogId, read_topic_id
+from ottla.log.folder import LogId
 from ottla.log.identity import METADATA_DIRECTORY
 from ottla.log.store import LogStore
-from ottla.metadata.image import ClusterImage
-from ottla.peers.lineage import Lineage
+from ottla.metadata.records import MetadataRecord
+from ottla.server.member import Member
+from ottla.server.membership import Replaced
 
 _UNTOUCHED = TopicConfig(retention_ms=-1)
 
 
-def unknown_replicas(
-    disk: Disk, directory: Path, node_id: int, image: ClusterImage
-) -> Iterator[LogId]:
-    for name in filter(FOLDER_NAME.fullmatch, disk.list_directory(directory)):
-        topic, _, index = name.rpartition("-")
-        if (topic_id := read_topic_id(disk, directory / name)) is not None:
-            state = image.partition((topic_id, int(index)))
-            if state is None or node_id not in state.replicas:
-                yield LogId(topic_id, topic, int(index))
+class Strays:
+    def __init__(self, disk: Disk, config: BrokerConfig, store: LogStore, member: Member) -> None:
+        self._disk = disk
+        self._config = config
+        self._store = store
+        self._member = member
+        self._lineage = member.quorum.node.log.snapshot.lineage
 
+    async def set_aside(self) -> None:
+        """Once for each recovery. Call it before the store is told which topics there are."""
+        disk, store = self._disk, self._store
+        self._member.view.subscribers.append(self._on_metadata)
+        if store.disk_id not in self._lineage.survivors:
+            return
+        path = self._config.log_dir / METADATA_DIRECTORY / "recovery.seen"
+        recovery = f"{self._lineage.recoveries[-1]}\n".encode()
+        if disk.exists(path) and disk.read_file(path) == recovery:
+            return
+        for log_id in self._find():
+            log = await store.open_log(log_id, _UNTOUCHED, essential=False)
+            await log.reset(0, keep_files=True)
+            store.delete_log(log_id, moved=True)
+        await store.reserve.insist(lambda: disk.replace(path, recovery))
 
-async def set_aside_after_recovery(
-    disk: Disk, config: BrokerConfig, store: LogStore, image: ClusterImage, lineage: Lineage
-) -> None:
-    """Once for each recovery. Call it before the store is told which topics there are."""
-    if store.disk_id not in lineage.survivors:
-        return
-    path = config.log_dir / METADATA_DIRECTORY / "recovery.seen"
-    recovery = f"{lineage.recoveries[-1]}\n".encode()
-    if disk.exists(path) and disk.read_file(path) == recovery:
-        return
-    for log_id in list(unknown_replicas(disk, config.log_dir, config.node_id, image)):
-        log = await store.open_log(log_id, _UNTOUCHED, essential=False)
-        await log.reset(0, keep_files=True)
-        store.delete_log(log_id, moved=True)
-    await store.reserve.insist(lambda: disk.replace(path, recovery))
+    def _on_metadata(self, records: Sequence[MetadataRecord] | None) -> None:
+        """A survivor that runs through a recovery stops before its open replicas hear of it."""
+        if (lineage := self._member.quorum.node.log.snapshot.lineage) == self._lineage:
+            return
+        if strays := self._find():
+            self._member.replicas.stop()
+            raise Replaced(
+                f"the quorum was recovered, and does not give {strays[0]} to this broker. "
+                "Start it again: it then keeps such replicas as *-stray."
+            )
+        self._lineage = lineage
+
+    def _find(self) -> list[LogId]:
+        config, image = self._config, self._member.view.image
+        return list(unknown_replicas(self._disk, config.log_dir, config.node_id, image))

@@ -1,11 +1,14 @@
 """What a recovery makes of one survivor's metadata."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from pathlib import Path
 from uuid import UUID
 
 from msgspec.structs import replace
 
+from ottla.host.disk import Disk
 from ottla.host.network import Address
+from ottla.log.folder import FOLDER_NAME, LogId, read_topic_id
 from ottla.metadata.image import ClusterImage
 from ottla.metadata.records import NO_LEADER, PartitionState
 from ottla.metadata.view import MetadataView
@@ -33,6 +36,17 @@ def latest_image(log: RaftLog) -> ClusterImage:
     for entry in log.entries_after(log.snapshot.index):
         view.apply(view.applied_index + 1, entry.data)
     return view.image
+
+
+def unknown_replicas(
+    disk: Disk, directory: Path, node_id: int, image: ClusterImage
+) -> Iterator[LogId]:
+    for name in filter(FOLDER_NAME.fullmatch, disk.list_directory(directory)):
+        topic, _, index = name.rpartition("-")
+        if (topic_id := read_topic_id(disk, directory / name)) is not None:
+            state = image.partition((topic_id, int(index)))
+            if state is None or node_id not in state.replicas:
+                yield LogId(topic_id, topic, int(index))
 
 
 class Plan:
