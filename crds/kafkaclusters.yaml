@@ -64,7 +64,8 @@ spec:
             type: object
             properties:
               replicas:
-                description: The number of brokers. Lowering it first moves their data to the others.
+                description: The number of brokers. It takes three to survive the loss of any one. Lowering
+                  it first moves their data to the others.
                 type: integer
                 minimum: 1
                 maximum: 100
@@ -125,7 +126,8 @@ spec:
                       default: true
                     authentication:
                       description: 'How a KafkaUser logs in: by password or by certificate. With none,
-                        whoever reaches the listener can use and delete every topic.'
+                        whoever reaches the listener can use and delete every topic, but cannot alter
+                        the cluster, its users or its ACLs.'
                       enum:
                       - none
                       - scram-sha-512
@@ -136,14 +138,15 @@ spec:
                       type: string
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
-                      description: 'A Secret with the tls.crt and tls.key that this listener shows. Left
-                        out: a certificate from the cluster''s CA.'
+                      description: 'A Secret with the tls.crt and tls.key that this listener shows, such
+                        as cert-manager''s. A renewal restarts nothing. Left out: a certificate from the
+                        cluster''s CA.'
                     nodePort:
                       type: integer
                       minimum: 1
                       maximum: 65535
                       description: 'The node port to bootstrap from. Broker 0 takes the next one, and
-                        so on. Left out: Kubernetes chooses.'
+                        so on. Kubernetes hands out those below 30086 last. Left out: it chooses.'
                     advertisedHost:
                       type: string
                       maxLength: 253
@@ -215,7 +218,7 @@ spec:
                 type: object
                 properties:
                   requests:
-                    description: What a broker is promised.
+                    description: What a broker is promised, such as cpu and memory.
                     type: object
                     additionalProperties:
                       maxLength: 32
@@ -317,11 +320,12 @@ spec:
                   - prefix
                 maxItems: 100
               paused:
-                description: The operator leaves the brokers and their certificates alone.
+                description: The operator leaves the brokers alone, and renews no certificate. It still
+                  serves topics and users.
                 type: boolean
                 default: false
               hibernated:
-                description: Stop every pod, and keep the volumes and the addresses.
+                description: Stop every pod, and keep the volumes, Services and Secrets.
                 type: boolean
                 default: false
             required:

@@ -62,7 +62,7 @@ spec:
                     type: string
                     maxLength: 63
                     pattern: ^[a-z0-9][-a-z0-9]*$
-                    description: 'Left out: this one. Another''s cluster must list this one in tenants.'
+                    description: 'Left out: this resource''s. A cluster elsewhere must list it in tenants.'
                 required:
                 - name
                 description: 'The cluster. Left out: the one in the label strimzi.io/cluster.'
@@ -70,7 +70,9 @@ spec:
                 type: object
                 properties:
                   type:
-                    description: A password, a certificate, or a certificate that you issue yourself.
+                    description: 'scram-sha-512: a password, for the principal User:<name>. tls: a certificate
+                      from the cluster''s CA, for User:CN=<name>. tls-external: that principal, with a
+                      certificate that you issue, and no Secret.'
                     enum:
                     - scram-sha-512
                     - tls
@@ -106,7 +108,8 @@ spec:
                     description: 'For scram-sha-512. Left out: one is generated.'
                 required:
                 - type
-                description: 'How the user logs in. Left out: with credentials made some other way.'
+                description: 'How the user logs in. Left out: as User:<name>, with credentials made some
+                  other way.'
                 x-kubernetes-validations:
                 - rule: self.type == 'scram-sha-512' || !has(self.password)
                   message: only the type scram-sha-512 has a password
@@ -195,7 +198,7 @@ spec:
                           description: One operation, as older Strimzi manifests write it.
                           type: string
                         host:
-                          description: The client's IP address, a network, or *.
+                          description: The client's IP address, a network such as 10.0.0.0/8, or *.
                           type: string
                           maxLength: 64
                           minLength: 1

@@ -1,4 +1,4 @@
-# With kind.yaml, a client on this machine connects at 127.0.0.1:30090, with TLS and SCRAM.
+# With kind.yaml, a client on this machine connects at 127.0.0.1:30080, with TLS and SCRAM.
 apiVersion: ottla.io/v1
 kind: KafkaCluster
 metadata:
@@ -13,6 +13,6 @@ spec:
     - name: laptop
       port: 9094
       type: nodeport
-      # The brokers take 30091 to 30093.
-      nodePort: 30090
+      # The brokers take 30081 to 30083. Kubernetes hands out ports below 30086 last.
+      nodePort: 30080
       advertisedHost: 127.0.0.1

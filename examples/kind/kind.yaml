@@ -5,7 +5,7 @@ apiVersion: kind.x-k8s.io/v1alpha4
 nodes:
   - role: control-plane
     extraPortMappings:
-      - {containerPort: 30090, hostPort: 30090, listenAddress: 127.0.0.1}
-      - {containerPort: 30091, hostPort: 30091, listenAddress: 127.0.0.1}
-      - {containerPort: 30092, hostPort: 30092, listenAddress: 127.0.0.1}
-      - {containerPort: 30093, hostPort: 30093, listenAddress: 127.0.0.1}
+      - {containerPort: 30080, hostPort: 30080, listenAddress: 127.0.0.1}
+      - {containerPort: 30081, hostPort: 30081, listenAddress: 127.0.0.1}
+      - {containerPort: 30082, hostPort: 30082, listenAddress: 127.0.0.1}
+      - {containerPort: 30083, hostPort: 30083, listenAddress: 127.0.0.1}

@@ -1,6 +1,7 @@
 """The Kubernetes API as plain JSON, over the official client's connection and credentials."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from functools import partial
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote
@@ -8,20 +9,26 @@ from urllib.parse import quote
 import aiohttp
 import msgspec
 from kubernetes.aio.client import ApiClient
+from kubernetes.aio.utils import Backoff, is_too_many_requests, on_retry_after_error
 
 from ottla_operator.resources.objects import Kind, Manifest, Metadata, Ref
 
 FIELD_MANAGER = "ottla-operator"
-_PAGE_SIZE = 250
+PAGE_SIZE = 250
 _REQUEST_TIMEOUT_S = 30
+# For a busy API server, whose Retry-After prevails if it is longer.
+_THROTTLED = Backoff(steps=4, duration=0.1, factor=3, jitter=0.5)
 
 
 class KubernetesError(Exception):
     """The API server refused a request, or did not answer (`status` is then None)."""
 
-    def __init__(self, status: int | None, message: str) -> None:
+    def __init__(
+        self, status: int | None, message: str, headers: Mapping[str, str] | None = None
+    ) -> None:
         super().__init__(message)
         self.status = status
+        self.headers = headers
 
     @property
     def is_race(self) -> bool:
@@ -48,8 +55,8 @@ class Kubernetes:
     async def each(
         self, kind: Kind, namespace: str = "", selector: str = ""
     ) -> AsyncIterator[Manifest]:
-        """As `list`, holding only a page at a time."""
-        query = {"labelSelector": selector, "limit": str(_PAGE_SIZE)}
+        """As `list`, holding only a page at a time. It fails with 410 if it takes minutes."""
+        query = {"labelSelector": selector, "limit": str(PAGE_SIZE)}
         while True:
             page = await self._request("GET", _path(kind, namespace), query)
             for item in page["items"]:
@@ -83,11 +90,11 @@ class Kubernetes:
             "metadata": {"name": ref.name, "namespace": ref.namespace},
             "deleteOptions": {"preconditions": {"uid": uid}},
         }
-        await self._request("POST", f"{_path(*ref)}/eviction", body=eviction)
+        await self._request_once("POST", f"{_path(*ref)}/eviction", body=eviction)
 
     async def delete(self, ref: Ref, uid: str) -> None:
         """Delete the object that was observed, never a successor with its name."""
-        await self._request("DELETE", _path(*ref), body={"preconditions": {"uid": uid}})
+        await self._request_once("DELETE", _path(*ref), body={"preconditions": {"uid": uid}})
 
     async def set_status(self, ref: Ref, uid: str, status: Manifest) -> Manifest:
         patch = [
@@ -102,6 +109,18 @@ class Kubernetes:
         return await self.patch(ref, patch)
 
     async def _request(
+        self,
+        method: str,
+        path: str,
+        query: dict[str, str] | None = None,
+        body: object = None,
+        media_type: str = "json",
+    ) -> Manifest:
+        """Not for stopping a pod: what was safe a moment ago has to be judged again."""
+        once = partial(self._request_once, method, path, query, body, media_type)
+        return await on_retry_after_error(_THROTTLED, is_too_many_requests, once)
+
+    async def _request_once(
         self,
         method: str,
         path: str,
@@ -128,10 +147,16 @@ class Kubernetes:
             raise KubernetesError(None, f"the API server did not answer: {error!r}") from error
         if response.ok:
             return msgspec.json.decode(data, type=dict[str, Any])
-        # The API server explains itself in a Status object; a proxy before it may not.
-        if response.content_type == "application/json":
-            raise KubernetesError(response.status, msgspec.json.decode(data)["message"])
-        raise KubernetesError(response.status, f"{method} {path}: {response.reason}")
+        message = _explanation(data) or f"{method} {path}: {response.reason}"
+        raise KubernetesError(response.status, message, response.headers)
+
+
+def _explanation(reply: bytes) -> str | None:
+    """The API server explains itself in a Status object; a proxy before it may not."""
+    try:
+        return str(msgspec.json.decode(reply, type=dict[str, Any])["message"])
+    except (msgspec.DecodeError, KeyError):
+        return None
 
 
 def _path(kind: Kind, namespace: str, name: str = "") -> str:

@@ -45,7 +45,7 @@ class Catalog(Generic[Dependent]):
 
     def note(self, manifest: Manifest) -> None:
         """Take in a resource from a watch, a list or a write, unless a later version is known."""
-        ref = Ref(self.kind, manifest["metadata"]["namespace"], manifest["metadata"]["name"])
+        ref = Ref.of(self.kind, manifest)
         try:
             new = msgspec.convert(manifest, self._model)
         except msgspec.ValidationError as error:
@@ -87,8 +87,7 @@ class Catalog(Generic[Dependent]):
         seen = []
         async for manifest in api.each(self.kind, namespace):
             self.note(manifest)
-            metadata = manifest["metadata"]
-            seen.append(Ref(self.kind, metadata["namespace"], metadata["name"]))
+            seen.append(Ref.of(self.kind, manifest))
             unseen.pop(seen[-1], None)
         self._gone_uids -= long_gone
         for ref, uid in unseen.items():

@@ -8,7 +8,7 @@ from typing import Any
 
 import kopf
 
-from ottla_operator.api import FIELD_MANAGER
+from ottla_operator.api import FIELD_MANAGER, PAGE_SIZE
 from ottla_operator.catalog import Catalog, Dependent
 from ottla_operator.cluster.names import CHILD_KINDS, CLUSTER_LABEL
 from ottla_operator.resources.objects import (
@@ -37,6 +37,8 @@ def settings() -> kopf.OperatorSettings:
     result.watching.server_timeout = _WATCH_TIMEOUT_S
     # A connection that died in silence never brings the server's end of the watch.
     result.watching.client_timeout = _WATCH_TIMEOUT_S + _SILENCE_MARGIN_S
+    # Or each new watch would begin by fetching every object in one reply.
+    result.watching.chunk_size = PAGE_SIZE
     # kopf keeps a task for each object this long after its last event.
     result.queueing.idle_timeout = 0.1
     for kind in _WATCHED_CHILDREN:
@@ -50,14 +52,14 @@ def registry(work: Work) -> kopf.OperatorRegistry:
     result = kopf.OperatorRegistry()
 
     async def on_cluster(body: kopf.Body, type: str | None, **_: Any) -> None:
-        work.note_cluster(_ref(KAFKA_CLUSTER, body), None if type == "DELETED" else dict(body))
+        work.note_cluster(Ref.of(KAFKA_CLUSTER, body), None if type == "DELETED" else dict(body))
 
     async def on_child(body: kopf.Body, **_: Any) -> None:
         metadata = body["metadata"]
         if cluster := metadata.get("labels", {}).get(CLUSTER_LABEL):
             work.clusters.add(Ref(KAFKA_CLUSTER, metadata["namespace"], cluster))
         elif body["kind"] == SECRET.name:
-            work.users.look_at(_ref(KAFKA_USER, body))
+            work.users.look_at(Ref.of(KAFKA_USER, body))
 
     kopf.on.login(registry=result)(kopf.login_with_service_account)
     kopf.on.event(*_selector(KAFKA_CLUSTER), registry=result)(on_cluster)
@@ -71,7 +73,7 @@ def registry(work: Work) -> kopf.OperatorRegistry:
 def _feeding(catalog: Catalog[Dependent]) -> Callable[..., Coroutine[None, None, None]]:
     async def on_event(body: kopf.Body, type: str | None, **_: Any) -> None:
         if type == "DELETED":
-            catalog.note_gone(_ref(catalog.kind, body), body["metadata"]["uid"])
+            catalog.note_gone(Ref.of(catalog.kind, body), body["metadata"]["uid"])
         else:
             catalog.note(dict(body))
 
@@ -80,7 +82,3 @@ def _feeding(catalog: Catalog[Dependent]) -> Callable[..., Coroutine[None, None,
 
 def _selector(kind: Kind) -> tuple[str, str]:
     return kind.api_version, kind.plural
-
-
-def _ref(kind: Kind, body: kopf.Body) -> Ref:
-    return Ref(kind, body["metadata"]["namespace"], body["metadata"]["name"])

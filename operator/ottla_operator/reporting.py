@@ -9,7 +9,14 @@ import msgspec
 
 from ottla_operator.api import FIELD_MANAGER, Kubernetes, KubernetesError
 from ottla_operator.resources.conditions import Refused, Status, Verdict, conditions_for
-from ottla_operator.resources.objects import EVENT, KAFKA_CLUSTER, Manifest, Metadata, Ref
+from ottla_operator.resources.objects import (
+    EVENT,
+    KAFKA_CLUSTER,
+    Manifest,
+    Metadata,
+    Ref,
+    timestamp,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +36,9 @@ async def report(
     status = msgspec.structs.replace(
         new,
         observed_generation=seen.generation,
-        conditions=conditions_for(verdict, seen.generation, old.conditions, _now()),
+        conditions=conditions_for(
+            verdict, seen.generation, old.conditions, timestamp(datetime.now(UTC))
+        ),
     )
     if status == old:
         return None
@@ -50,7 +59,7 @@ async def record_event(
     """Log it too. An Event that cannot be written holds nothing up."""
     log_change(ref, reason, message, warning=warning)
     name = f"{ref.name[:_MAX_EVENT_NAME_STEM].rstrip('.-')}.{secrets.token_hex(8)}"
-    now = _now()
+    now = timestamp(datetime.now(UTC))
     event = {
         "metadata": {"name": name},
         "involvedObject": {
@@ -77,7 +86,3 @@ async def record_event(
 def log_change(ref: Ref, reason: str, message: str, *, warning: bool = False) -> None:
     level = logging.WARNING if warning else logging.INFO
     logger.log(level, "%s: %s: %s", ref, reason, message, extra={"resource": str(ref)})
-
-
-def _now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

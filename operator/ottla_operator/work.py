@@ -109,8 +109,7 @@ class Work:
 
     async def _relist_clusters(self, namespace: str) -> None:
         async for manifest in self._api.each(KAFKA_CLUSTER, namespace):
-            metadata = manifest["metadata"]
-            ref = Ref(KAFKA_CLUSTER, metadata["namespace"], metadata["name"])
+            ref = Ref.of(KAFKA_CLUSTER, manifest)
             if ref not in self._outlines:
                 self.note_cluster(ref, manifest)
 

@@ -52,7 +52,7 @@ class ApiServer(Kubernetes):
             if any(each["uid"] == uid for each in manifest["metadata"].get("ownerReferences", ())):
                 del self.objects[child]
 
-    async def _request(self, method, path, query=None, body=None, media_type="json"):
+    async def _request_once(self, method, path, query=None, body=None, media_type="json"):
         ref = _ref(path)
         self.before_request(method, ref)
         if method != "GET":

@@ -8,19 +8,17 @@ from http import HTTPStatus
 from ottla.client.admin import Admin, ConfigResource
 from ottla.client.security import ClientSecurity
 from ottla_operator.api import Kubernetes, KubernetesError
-from ottla_operator.cluster.brokers import connect_to_any
+from ottla_operator.cluster.brokers import TIMEOUT_MS, connect_to_any
 from ottla_operator.cluster.names import LISTENER_LABEL, Names
-from ottla_operator.cluster.observe import TIMEOUT_MS
 from ottla_operator.cluster.observed import FILES_ANNOTATION, MEMBER_ANNOTATION, Observed, Pod
 from ottla_operator.cluster.roll import Restart
 from ottla_operator.cluster.scale import Scaling
 from ottla_operator.cluster.volumes import claims_to_grow, marks_to_change
 from ottla_operator.reporting import record_event
 from ottla_operator.resources.cluster import KafkaCluster
-from ottla_operator.resources.conditions import Waiting
+from ottla_operator.resources.conditions import SOON_S, Waiting
 from ottla_operator.resources.objects import KAFKA_CLUSTER, Manifest, Ref
 
-_SOON_S = 1.0
 _TOPICS_NAMED = 20
 
 
@@ -92,7 +90,7 @@ class Actions:
         async with self._admin(observed, security) as admin:
             await admin.alter_config(ConfigResource.cluster(), changes)
         await self.announce("SettingsChanged", f"changed {', '.join(changes)} with no restart")
-        return Waiting("Applying", "waiting for the brokers to take up their settings", _SOON_S)
+        return Waiting("Applying", "waiting for the brokers to take up their settings", SOON_S)
 
     async def restart(self, step: Restart) -> Waiting:
         pod, ref = step.pod, self.names.pod(step.pod.node_id)
@@ -103,7 +101,7 @@ class Actions:
             if error.status != HTTPStatus.TOO_MANY_REQUESTS:
                 raise
             message = f"waiting for the disruption budget to let {pod.name} stop"
-            return Waiting("BrokerNotReady", message, _SOON_S)
+            return Waiting("BrokerNotReady", message, SOON_S)
         if step.exposed_topics:
             more = len(step.exposed_topics) - _TOPICS_NAMED
             topics = ", ".join(step.exposed_topics[:_TOPICS_NAMED])

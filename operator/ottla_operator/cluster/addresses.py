@@ -56,6 +56,16 @@ def plan_addresses(
     return Addresses(places, tuple(statuses), frozenset(hosts), pending)
 
 
+def outside_routes(names: Names, spec: ClusterSpec, brokers: int) -> list[Address]:
+    """Each Service that leads outside, by its address inside. A node routes the two together."""
+    return [
+        names.service_address(names.outside_service(listener.name, broker), listener.port)
+        for listener in spec.effective_listeners
+        if listener.type != "internal"
+        for broker in (BOOTSTRAP, *range(brokers))
+    ]
+
+
 def is_misplaced(
     names: Names,
     spec: ClusterSpec,

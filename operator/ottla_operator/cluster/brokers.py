@@ -21,7 +21,9 @@ from ottla_operator.cluster.properties import OPERATOR
 from ottla_operator.resources.cluster import KafkaCluster
 from ottla_operator.resources.objects import POD
 
-_TIMEOUT_MS = 15_000
+# Short, since a cluster with no controller needs the rest of the pass all the more.
+TIMEOUT_MS = 5_000
+_BATCH_TIMEOUT_MS = 15_000
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ async def admin_for(api: Kubernetes, cluster: KafkaCluster) -> AsyncIterator[Adm
     pods = await broker_pods(api, names)
     if (authorities := await _authorities(api, names)) is None:
         raise ConnectionError("the cluster has no CA yet")
-    async with connect_to_any(names, pods, as_operator(authorities), _TIMEOUT_MS) as admin:
+    async with connect_to_any(names, pods, as_operator(authorities), _BATCH_TIMEOUT_MS) as admin:
         yield admin
 
 

@@ -11,7 +11,7 @@ from kubernetes.utils.quantity import parse_quantity
 from ottla_operator.api import Kubernetes
 from ottla_operator.cluster.names import CLUSTER_LABEL, Names
 from ottla_operator.resources.cluster import KafkaCluster, Quantity
-from ottla_operator.resources.objects import KAFKA_CLUSTER, Manifest, Ref
+from ottla_operator.resources.objects import KAFKA_CLUSTER, Manifest, Ref, owner_reference
 
 _DIGEST = "ottla.io/digest"
 _AMOUNT_FIELDS = ("requests", "limits")
@@ -28,9 +28,7 @@ def child(cluster: KafkaCluster, ref: Ref, body: Manifest, *, owned: bool = True
         "annotations": given.get("annotations", {}) | {_DIGEST: digest(body)},
     }
     if owned:
-        owner = {"apiVersion": KAFKA_CLUSTER.api_version, "kind": KAFKA_CLUSTER.name}
-        owner |= {"name": cluster.metadata.name, "uid": cluster.metadata.uid}
-        metadata["ownerReferences"] = [owner | {"controller": True}]
+        metadata["ownerReferences"] = [owner_reference(KAFKA_CLUSTER, cluster.metadata)]
     return body | {"apiVersion": ref.kind.api_version, "kind": ref.kind.name, "metadata": metadata}
 
 

@@ -1,6 +1,5 @@
 """A cluster's Secrets. Renewing them needs no broker, and nothing else about the cluster."""
 
-import json
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -8,17 +7,14 @@ from functools import cache
 from pathlib import Path
 from typing import Self
 
-import javaproperties
-
 from ottla.protocol.errors import ApiError
-from ottla_operator import certificates
+from ottla_operator import certificates, client_settings
 from ottla_operator.api import Kubernetes, KubernetesError
 from ottla_operator.certificates import KeyPair
 from ottla_operator.cluster.authority import Authorities, next_authorities
-from ottla_operator.cluster.brokers import broker_pods, connect, security_from
+from ottla_operator.cluster.brokers import TIMEOUT_MS, broker_pods, connect, security_from
 from ottla_operator.cluster.children import child, ensure, is_made_for, secret_body, secret_data
 from ottla_operator.cluster.names import ADMIN_PORT, INTERNAL_PORT, Names
-from ottla_operator.cluster.observe import TIMEOUT_MS
 from ottla_operator.cluster.properties import ADMIN, BROKER
 from ottla_operator.resources.cluster import KafkaCluster
 from ottla_operator.resources.objects import SECRET, Manifest, Ref
@@ -160,28 +156,12 @@ def _pair_in(secret: Manifest | None, stem: str) -> KeyPair:
 
 def _admin_data(names: Names, pair: KeyPair, trusted: str) -> dict[str, str]:
     """With the keys of a KafkaUser's Secret."""
-    bootstrap = str(names.bootstrap_address(ADMIN_PORT))
-    common = {"bootstrap.servers": bootstrap, "security.protocol": "SSL"}
-    java = common | {
-        "ssl.truststore.type": "PEM",
-        "ssl.truststore.certificates": trusted,
-        "ssl.keystore.type": "PEM",
-        "ssl.keystore.certificate.chain": pair.certificate,
-        "ssl.keystore.key": pair.key,
-    }
-    librdkafka = common | {
-        "ssl.ca.pem": trusted,
-        "ssl.certificate.pem": pair.certificate,
-        "ssl.key.pem": pair.key,
-    }
-    return {
-        "ca.crt": trusted,
-        "user.crt": pair.certificate,
-        "user.key": pair.key,
-        "bootstrap.servers": bootstrap,
-        "client.properties": javaproperties.dumps(java, timestamp=False),
-        "librdkafka.json": f"{json.dumps(librdkafka, indent=2)}\n",
-    }
+    bootstrap, login = (
+        str(names.bootstrap_address(ADMIN_PORT)),
+        client_settings.by_certificate(pair),
+    )
+    pem = {"ca.crt": trusted, "user.crt": pair.certificate, "user.key": pair.key}
+    return pem | client_settings.files(bootstrap, "SSL", login, trusted)
 
 
 @cache

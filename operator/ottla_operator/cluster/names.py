@@ -126,7 +126,10 @@ class Names:
         return Address(host, port)
 
     def bootstrap_address(self, port: int) -> Address:
-        return Address(f"{self.bootstrap_service.name}.{self.namespace}.svc", port)
+        return self.service_address(self.bootstrap_service, port)
+
+    def service_address(self, service: Ref, port: int) -> Address:
+        return Address(f"{service.name}.{self.namespace}.svc", port)
 
     def hosts(self, dns_domain: str | None) -> frozenset[str]:
         """Every name that leads to a broker from inside Kubernetes, or from its own pod."""

@@ -213,10 +213,18 @@ class Quorum:
 
 
 @dataclass(frozen=True)
+class Disk:
+    """What a broker that has not joined says of its volume."""
+
+    has_metadata: bool
+    votes: bool
+    """A vote belongs to a volume, and does not pass to the one that replaces it."""
+
+
+@dataclass(frozen=True)
 class Unreachable:
     why: str
-    blank: frozenset[int] = frozenset()
-    """The brokers that say that their volumes hold no metadata."""
+    disks: dict[int, Disk] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

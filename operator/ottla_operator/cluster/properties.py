@@ -113,7 +113,7 @@ def pod_properties(spec: ClusterSpec, node_id: str) -> dict[str, str]:
         "log.dirs": DATA_DIR,
         "listeners": ",".join(f"{name}://:{each.port}" for name, each in listeners.items()),
         "listener.security.protocol.map": ",".join(
-            f"{name}:{_protocol(each)}" for name, each in listeners.items()
+            f"{name}:{each.security_protocol}" for name, each in listeners.items()
         ),
         "controller.listener.names": INTERNAL_LISTENER.upper(),
         "ottla.http.address": f":{HTTP_PORT}",
@@ -132,11 +132,6 @@ def pod_addresses(names: Names, spec: ClusterSpec, node_id: str) -> dict[str, st
     """What each listener advertises unless the broker's placement says otherwise."""
     listeners = all_listeners(spec)
     return {each.name.upper(): str(names.pod_address(node_id, each.port)) for each in listeners}
-
-
-def _protocol(listener: Listener) -> str:
-    login = "SASL_" if listener.authentication == "scram-sha-512" else ""
-    return login + ("SSL" if listener.tls else "PLAINTEXT")
 
 
 def _security(listener: Listener) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """One pass over a KafkaCluster. All progress is read from live state, so any pass can resume."""
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -12,28 +13,27 @@ from ottla.client.security import ClientSecurity
 from ottla.protocol.errors import ApiError
 from ottla_operator import metrics
 from ottla_operator.api import Kubernetes, KubernetesError
-from ottla_operator.cluster import checks, dynamic, manifests, volumes
+from ottla_operator.cluster import ask, checks, dynamic, manifests, volumes
 from ottla_operator.cluster.act import Actions
-from ottla_operator.cluster.addresses import Addresses, is_misplaced, plan_addresses
+from ottla_operator.cluster.addresses import Addresses, is_misplaced, outside_routes, plan_addresses
 from ottla_operator.cluster.brokers import as_operator, broker_pods
 from ottla_operator.cluster.children import digest, ensure, is_applied
 from ottla_operator.cluster.keyring import Keyring
 from ottla_operator.cluster.manifests import Installation
 from ottla_operator.cluster.names import CLUSTER_LABEL
-from ottla_operator.cluster.observe import observe, running_settings
+from ottla_operator.cluster.observe import observe, read_claims
 from ottla_operator.cluster.observed import Observed, StatefulSet, Unreachable
 from ottla_operator.cluster.roll import Restart, next_step
 from ottla_operator.cluster.scale import Scaling, plan_scaling
 from ottla_operator.reporting import report
 from ottla_operator.resources.cluster import CertificateStatus, KafkaCluster
-from ottla_operator.resources.conditions import Ready, Refused, Resting, Verdict, Waiting
-from ottla_operator.resources.objects import Manifest, Ref
+from ottla_operator.resources.conditions import SOON_S, Ready, Refused, Resting, Verdict, Waiting
+from ottla_operator.resources.objects import Manifest, Ref, timestamp
 
 # An invalid object, or one that a quota or an admission policy forbids.
 _REJECTIONS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
 # Server-side apply reports a field that is unknown, or of the wrong type, as a fault of its own.
 _MISFIT = "failed to create typed patch object"
-_SOON_S = 1.0
 _AUTHORITY_POLL_S = 2.0
 
 
@@ -57,7 +57,7 @@ async def reconcile_cluster(
         this.status,
         selector=f"{CLUSTER_LABEL}={ref.name}",
         certificates=tuple(
-            CertificateStatus(name=name, not_after=f"{pair.not_after:%Y-%m-%dT%H:%M:%SZ}")
+            CertificateStatus(name=name, not_after=timestamp(pair.not_after))
             for name, pair in in_use.items()
         ),
     )
@@ -87,6 +87,7 @@ class _Pass:
             # Before all else, so that no other trouble lets them expire.
             with self._concern("the certificates"):
                 await keyring.renew()
+        claims = await read_claims(self._api, self._names)
         pods = await broker_pods(self._api, self._names)
         ready = sum(pod.ready for pod in pods)
         self.status = replace(self.status, replicas=len(pods), ready_replicas=ready)
@@ -95,7 +96,7 @@ class _Pass:
         if obstacle:
             return obstacle
         security = as_operator(keyring.authorities) if keyring.authorities else None
-        observed = await observe(self._api, self._cluster, pods, security)
+        observed = await observe(self._api, self._cluster, claims, pods, security)
         if leftover := checks.leftover(self._cluster, observed):
             return leftover
         self.status = replace(self.status, cluster_id=observed.cluster_id(self.status.cluster_id))
@@ -137,7 +138,10 @@ class _Pass:
             self.status = replace(self.status, image=image)
             with self._concern("the certificates"):
                 await self._keyring.cover(addresses.hosts, only=True)
-        return self._conclude(verdict, scaling, addresses, observed)
+        verdict = self._conclude(verdict, scaling, addresses, observed)
+        if isinstance(verdict, Ready):
+            return await self._unrouted(scaling.brokers) or verdict
+        return verdict
 
     def _image(self, observed: Observed) -> str:
         rendered = observed.stateful_set.rendered if observed.stateful_set else None
@@ -212,7 +216,7 @@ class _Pass:
         step = next_step(names, stateful_set, pods, observed.quorum)
         if isinstance(step, Ready):
             assert security is not None
-            running = await running_settings(names, pods, security)
+            running = await ask.running_settings(names, pods, security)
             if isinstance(running, Unreachable):
                 return Waiting("NotRouted", f"waiting for Services and DNS: {running.why}")
             misplaced = [
@@ -222,6 +226,16 @@ class _Pass:
             ]
             step = next_step(names, stateful_set, pods, observed.quorum, misplaced)
         return await self._actions.restart(step) if isinstance(step, Restart) else step
+
+    async def _unrouted(self, brokers: int) -> Waiting | None:
+        """Each Service follows the pods at its own pace, and until then refuses connections."""
+        routes = outside_routes(self._names, self._spec, brokers)
+        routed = await asyncio.gather(*map(ask.is_routed, routes))
+        if all(routed):
+            return None
+        return Waiting(
+            "NotRouted", f"waiting for {routes[routed.index(False)]} to lead to a broker"
+        )
 
     def _conclude(
         self, rolled: Verdict | None, scaling: Scaling, addresses: Addresses, observed: Observed
@@ -238,7 +252,7 @@ class _Pass:
         if waiting := next(filter(None, (*self._hindrances, scaling.waiting)), addresses.pending):
             return waiting
         if scaling.undrain:
-            return Waiting("Applying", "calling off the drain", _SOON_S)
+            return Waiting("Applying", "calling off the drain", SOON_S)
         if authorities and authorities.overlap_is_over(spec.authority, datetime.now(UTC)):
             message = "waiting for every broker to take up the new CA"
             return Waiting("ReplacingAuthority", message, _AUTHORITY_POLL_S)

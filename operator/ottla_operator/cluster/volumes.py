@@ -45,12 +45,12 @@ def loss(
     names: Names, cluster_id: str | None, brokers: int, observed: Observed
 ) -> Refused | Waiting | None:
     """The brokers know the id, so on empty volumes they wait for a cluster that is gone."""
-    if cluster_id is None or isinstance(observed.quorum, Quorum) or not observed.quorum.blank:
+    if cluster_id is None or not (empty := _empty_volumes(observed)):
         return None
-    if not observed.quorum.blank.issuperset(range(brokers)):
+    if not empty.issuperset(range(brokers)):
         if not all(pod.started for pod in observed.pods):
             return None  # They may only be new, and waiting for that one.
-        pods = ", ".join(names.pod(node_id).name for node_id in sorted(observed.quorum.blank))
+        pods = ", ".join(names.pod(node_id).name for node_id in sorted(empty))
         return Waiting(
             "NoQuorum",
             f"no controller answers, and the volumes of {pods} are empty; "
@@ -62,3 +62,15 @@ def loss(
         "Restore the claims; or to start anew, delete this resource and the claims with the label "
         f"{CLUSTER_LABEL}={names.cluster}, and apply it again",
     )
+
+
+def _empty_volumes(observed: Observed) -> set[int]:
+    """A new one may have copied metadata from the last controller, but never got to join."""
+    if isinstance(observed.quorum, Quorum):
+        return set()
+    unmarked = {node_id for node_id, claim in observed.claims.items() if claim.member_of is None}
+    return {
+        node_id
+        for node_id, disk in observed.quorum.disks.items()
+        if not disk.has_metadata or (node_id in unmarked and not disk.votes)
+    }

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, field
 
 from ottla_operator.resources.conditions import Status
-from ottla_operator.resources.objects import Manifest, Metadata, Model, rules
+from ottla_operator.resources.objects import Manifest, Metadata, Model, keyed_by, rules
 
 # A pod's revision label is `<name>-kafka-` and up to ten characters, and may hold 63.
 MAX_NAME_LENGTH = 46
@@ -35,10 +35,6 @@ ObjectName = Annotated[str, Meta(pattern="^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$", max
 Authentication = Literal["scram-sha-512", "tls", "none"]
 
 
-def _keyed_by(key: str) -> Manifest:
-    return {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]}
-
-
 class Storage(Model, frozen=True, kw_only=True):
     size: Annotated[
         Quantity, Meta(description="The size of each volume, such as 10Gi. It can only be raised.")
@@ -52,7 +48,7 @@ class Storage(Model, frozen=True, kw_only=True):
 class Resources(Model, frozen=True, kw_only=True):
     requests: Annotated[
         Amounts,
-        Meta(description="What a broker is promised."),
+        Meta(description="What a broker is promised, such as cpu and memory."),
     ] = field(default_factory=dict)
     limits: Annotated[
         Amounts,
@@ -109,21 +105,23 @@ class Listener(Model, frozen=True, kw_only=True):
         Authentication,
         Meta(
             description="How a KafkaUser logs in: by password or by certificate. With none, "
-            "whoever reaches the listener can use and delete every topic."
+            "whoever reaches the listener can use and delete every topic, but cannot alter the "
+            "cluster, its users or its ACLs."
         ),
     ] = "scram-sha-512"
     certificate_secret: Annotated[
         ObjectName | None,
         Meta(
-            description="A Secret with the tls.crt and tls.key that this listener shows. "
-            "Left out: a certificate from the cluster's CA."
+            description="A Secret with the tls.crt and tls.key that this listener shows, such as "
+            "cert-manager's. A renewal restarts nothing. Left out: a certificate from the "
+            "cluster's CA."
         ),
     ] = None
     node_port: Annotated[
         Port | None,
         Meta(
             description="The node port to bootstrap from. Broker 0 takes the next one, and so on. "
-            "Left out: Kubernetes chooses."
+            "Kubernetes hands out those below 30086 last. Left out: it chooses."
         ),
     ] = None
     advertised_host: Annotated[
@@ -139,7 +137,7 @@ class Listener(Model, frozen=True, kw_only=True):
         Meta(
             max_length=MAX_REPLICAS,
             description="The addresses of single brokers.",
-            extra_json_schema=_keyed_by("id"),
+            extra_json_schema=keyed_by("id"),
         ),
     ] = ()
     annotations: Annotated[
@@ -149,6 +147,11 @@ class Listener(Model, frozen=True, kw_only=True):
     source_ranges: Annotated[
         tuple[str, ...], Meta(description="The CIDR ranges that a load balancer admits.")
     ] = ()
+
+    @property
+    def security_protocol(self) -> str:
+        login = "SASL_" if self.authentication == "scram-sha-512" else ""
+        return login + ("SSL" if self.tls else "PLAINTEXT")
 
 
 DEFAULT_LISTENER = Listener(name="tls", port=9093)
@@ -234,7 +237,8 @@ class ClusterSpec(Model, frozen=True, kw_only=True):
         Meta(
             ge=1,
             le=MAX_REPLICAS,
-            description="The number of brokers. Lowering it first moves their data to the others.",
+            description="The number of brokers. It takes three to survive the loss of any one. "
+            "Lowering it first moves their data to the others.",
         ),
     ]
     storage: Annotated[Storage, Meta(description="Each broker's volume.")]
@@ -243,7 +247,7 @@ class ClusterSpec(Model, frozen=True, kw_only=True):
         Meta(
             max_length=16,
             description="Where clients connect. Left out: TLS and SCRAM-SHA-512 on port 9093.",
-            extra_json_schema=_keyed_by("name")
+            extra_json_schema=keyed_by("name")
             | rules(
                 (
                     "self.all(a, self.exists_one(b, a.port == b.port))",
@@ -275,7 +279,7 @@ class ClusterSpec(Model, frozen=True, kw_only=True):
         Meta(
             max_length=100,
             description="Other namespaces that may bring KafkaTopics and KafkaUsers.",
-            extra_json_schema=_keyed_by("namespace")
+            extra_json_schema=keyed_by("namespace")
             | rules(
                 (
                     "self.all(a, self.exists_one(b, a.prefix.startsWith(b.prefix)))",
@@ -285,10 +289,14 @@ class ClusterSpec(Model, frozen=True, kw_only=True):
         ),
     ] = ()
     paused: Annotated[
-        bool, Meta(description="The operator leaves the brokers and their certificates alone.")
+        bool,
+        Meta(
+            description="The operator leaves the brokers alone, and renews no certificate. "
+            "It still serves topics and users."
+        ),
     ] = False
     hibernated: Annotated[
-        bool, Meta(description="Stop every pod, and keep the volumes and the addresses.")
+        bool, Meta(description="Stop every pod, and keep the volumes, Services and Secrets.")
     ] = False
 
     @property

@@ -9,7 +9,10 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from ottla_operator.resources.objects import Model
+from ottla_operator.resources.objects import Model, keyed_by
+
+# For a wait that no watch event will end.
+SOON_S = 1.0
 
 
 @dataclass(frozen=True)
@@ -65,10 +68,7 @@ class Status(Model, frozen=True, kw_only=True):
         tuple[Condition, ...],
         Meta(
             description="Ready. Reconciling is there during a wait, and Stalled after a refusal.",
-            extra_json_schema={
-                "x-kubernetes-list-type": "map",
-                "x-kubernetes-list-map-keys": ["type"],
-            },
+            extra_json_schema=keyed_by("type"),
         ),
     ] = ()
 

@@ -15,7 +15,7 @@ class ClusterRef(Model, frozen=True, kw_only=True):
     ]
     namespace: Annotated[
         Annotated[str, Meta(pattern="^[a-z0-9][-a-z0-9]*$", max_length=63)] | None,
-        Meta(description="Left out: this one. Another's cluster must list this one in tenants."),
+        Meta(description="Left out: this resource's. A cluster elsewhere must list it in tenants."),
     ] = None
 
 

@@ -1,5 +1,7 @@
 """What all Kubernetes objects share: kinds, names and metadata."""
 
+from collections.abc import Mapping
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
@@ -34,7 +36,6 @@ POD = Kind("v1", "Pod", "pods")
 SECRET = Kind("v1", "Secret", "secrets")
 SERVICE = Kind("v1", "Service", "services")
 STATEFUL_SET = Kind("apps/v1", "StatefulSet", "statefulsets")
-STORAGE_CLASS = Kind("storage.k8s.io/v1", "StorageClass", "storageclasses")
 
 
 class Ref(NamedTuple):
@@ -43,6 +44,10 @@ class Ref(NamedTuple):
     kind: Kind
     namespace: str
     name: str
+
+    @classmethod
+    def of(cls, kind: Kind, manifest: Mapping[str, Any]) -> "Ref":
+        return cls(kind, manifest["metadata"]["namespace"], manifest["metadata"]["name"])
 
     def __str__(self) -> str:
         return f"{self.kind.name} {self.namespace}/{self.name}"
@@ -67,6 +72,20 @@ class Metadata(Model, frozen=True, kw_only=True):
     @property
     def deleting(self) -> bool:
         return self.deletion_timestamp is not None
+
+
+def owner_reference(kind: Kind, owner: Metadata) -> Manifest:
+    reference = {"apiVersion": kind.api_version, "kind": kind.name, "controller": True}
+    return reference | {"name": owner.name, "uid": owner.uid}
+
+
+def timestamp(utc: datetime) -> str:
+    return f"{utc:%Y-%m-%dT%H:%M:%SZ}"
+
+
+def keyed_by(key: str) -> Manifest:
+    """For the `extra_json_schema` of a list in which no two items have the same `key`."""
+    return {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]}
 
 
 def rules(*checks: tuple[str, str]) -> Manifest:

@@ -27,7 +27,7 @@ class TopicSpec(Model, frozen=True, kw_only=True):
     cluster_ref: ClusterRefField = None
     topic_name: Annotated[
         Annotated[str, Meta(pattern="^[a-zA-Z0-9._-]{1,249}$")] | None,
-        Meta(description="The name in Kafka. Left out: this resource's name."),
+        Meta(description="The name in Kafka, which cannot be changed. Left out: this resource's."),
     ] = None
     partitions: Annotated[
         Annotated[int, Meta(ge=1, le=2**31 - 1)] | None,
@@ -35,11 +35,14 @@ class TopicSpec(Model, frozen=True, kw_only=True):
     ] = None
     replicas: Annotated[
         Annotated[int, Meta(ge=1, le=2**15 - 1)] | None,
-        Meta(description="Copies of each partition. Left out: as for partitions."),
+        Meta(description="Copies of each partition. Left out: what the topic has, or the default."),
     ] = None
     config: Annotated[
         dict[str, Any],
-        Meta(description="Topic settings, by Kafka's keys. Other keys are left as they are."),
+        Meta(
+            description="Topic settings, by Kafka's keys, as strings, numbers, booleans or lists. "
+            "Other keys are left as they are."
+        ),
     ] = field(default_factory=dict)
     deletion_policy: Annotated[
         Literal["Retain", "Delete"],

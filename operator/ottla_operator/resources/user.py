@@ -58,7 +58,11 @@ class Password(Model, frozen=True, kw_only=True):
 class Authentication(Model, frozen=True, kw_only=True):
     type: Annotated[
         Literal["scram-sha-512", "tls", "tls-external"],
-        Meta(description="A password, a certificate, or a certificate that you issue yourself."),
+        Meta(
+            description="scram-sha-512: a password, for the principal User:<name>. tls: a "
+            "certificate from the cluster's CA, for User:CN=<name>. tls-external: that principal, "
+            "with a certificate that you issue, and no Secret."
+        ),
     ]
     password: Annotated[
         Password | None, Meta(description="For scram-sha-512. Left out: one is generated.")
@@ -98,7 +102,11 @@ class AclRule(Model, frozen=True, kw_only=True):
     ] = None
     host: Annotated[
         str,
-        Meta(min_length=1, max_length=64, description="The client's IP address, a network, or *."),
+        Meta(
+            min_length=1,
+            max_length=64,
+            description="The client's IP address, a network such as 10.0.0.0/8, or *.",
+        ),
     ] = "*"
 
 
@@ -149,7 +157,8 @@ class UserSpec(Model, frozen=True, kw_only=True):
     authentication: Annotated[
         Authentication | None,
         Meta(
-            description="How the user logs in. Left out: with credentials made some other way.",
+            description="How the user logs in. Left out: as User:<name>, with credentials made "
+            "some other way.",
             extra_json_schema=rules(
                 (
                     "self.type == 'scram-sha-512' || !has(self.password)",

@@ -19,7 +19,7 @@ def refusal(user: KafkaUser, cluster: KafkaCluster) -> Refused | None:
     namespace, name = user.metadata.namespace, user.metadata.name
     if refused := trespass(cluster, namespace, "metadata.name", name):
         return refused
-    names = Names(cluster.metadata.namespace, cluster.metadata.name)
+    names = Names.of(cluster)
     if any((secret.namespace, secret.name) == (namespace, name) for secret in names.secrets):
         return Refused(
             "InvalidSpec", f"metadata.name: the cluster's own Secret is {name}; choose another name"

@@ -2,16 +2,15 @@
 
 import hashlib
 import hmac
-import json
 import secrets
 from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple, Protocol
 
-import javaproperties
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.serialization import pkcs12
 
+from ottla_operator import client_settings
 from ottla_operator.certificates import KeyPair
 from ottla_operator.resources.cluster import KafkaCluster, Listener
 from ottla_operator.resources.user import KafkaUser
@@ -22,7 +21,6 @@ PASSWORD_KEY = "password"
 MAX_PASSWORD_BYTES = 1024
 
 _RANDOM_BYTES = 24
-_SCRAM_MODULE = "org.apache.kafka.common.security.scram.ScramLoginModule"
 
 
 class ClientAccess(Protocol):
@@ -41,12 +39,6 @@ class Entrance(NamedTuple):
 
     listener: Listener
     bootstrap_servers: str
-
-
-class _Login(NamedTuple):
-    files: Data
-    java: dict[str, str]
-    librdkafka: dict[str, str]
 
 
 def listeners_for(user: KafkaUser, cluster: KafkaCluster) -> list[Listener]:
@@ -93,9 +85,8 @@ def password_fault(password: bytes) -> str | None:
 
 def password_version(password: bytes, secret_uid: str, cluster_uid: str) -> str:
     """Safe in a status: to test a guess takes the uid, which only the Secret's readers see."""
-    return hmac.new(f"{secret_uid} {cluster_uid}".encode(), password, hashlib.sha256).hexdigest()[
-        :16
-    ]
+    key = f"{secret_uid} {cluster_uid}".encode()
+    return hmac.new(key, password, hashlib.sha256).hexdigest()[:16]
 
 
 def key_pair_in(data: Mapping[str, bytes]) -> KeyPair | None:
@@ -110,19 +101,12 @@ def with_password(
     user: KafkaUser, password: bytes, access: ClientAccess, entrance: Entrance | None
 ) -> Data:
     text = password.decode()
-    quoted = text.replace("\\", "\\\\").replace('"', '\\"')
-    jaas = f'{_SCRAM_MODULE} required username="{user.username}" password="{quoted}";'
-    mechanism = {"sasl.mechanism": "SCRAM-SHA-512"}
-    login = _Login(
-        files={
-            "username": user.username.encode(),
-            PASSWORD_KEY: password,
-            "sasl.jaas.config": jaas.encode(),
-        },
-        java=mechanism | {"sasl.jaas.config": jaas},
-        librdkafka=mechanism | {"sasl.username": user.username, "sasl.password": text},
-    )
-    return _with_settings(login, access, entrance)
+    files = {
+        "username": user.username.encode(),
+        PASSWORD_KEY: password,
+        "sasl.jaas.config": client_settings.jaas_config(user.username, text).encode(),
+    }
+    return files | _settings(client_settings.by_password(user.username, text), access, entrance)
 
 
 def with_certificate(
@@ -133,21 +117,13 @@ def with_certificate(
     store = held.get("user.p12") if held.get("user.password") else None
     if pair is None or not access.is_current(pair.certificate, now):
         pair, store = access.issue(name, now), None
-    login = _Login(
-        files={
-            "user.crt": pair.certificate.encode(),
-            "user.key": pair.key.encode(),
-            "user.p12": store or _key_store(name, pair, store_password),
-            "user.password": store_password,
-        },
-        java={
-            "ssl.keystore.type": "PEM",
-            "ssl.keystore.certificate.chain": pair.certificate,
-            "ssl.keystore.key": pair.key,
-        },
-        librdkafka={"ssl.certificate.pem": pair.certificate, "ssl.key.pem": pair.key},
-    )
-    return _with_settings(login, access, entrance)
+    files = {
+        "user.crt": pair.certificate.encode(),
+        "user.key": pair.key.encode(),
+        "user.p12": store or _key_store(name, pair, store_password),
+        "user.password": store_password,
+    }
+    return files | _settings(client_settings.by_certificate(pair), access, entrance)
 
 
 def _key_store(name: str, pair: KeyPair, password: bytes) -> bytes:
@@ -161,24 +137,12 @@ def _key_store(name: str, pair: KeyPair, password: bytes) -> bytes:
     )
 
 
-def _with_settings(login: _Login, access: ClientAccess, entrance: Entrance | None) -> Data:
-    """The settings name no other file, so they work wherever they are mounted or copied."""
-    data = login.files | {"ca.crt": access.trusted.encode()}
-    if entrance is None:
-        return data
-    listener = entrance.listener
-    if listener.authentication == "tls":
-        protocol = "SSL"
-    else:
-        protocol = "SASL_SSL" if listener.tls else "SASL_PLAINTEXT"
-    common = {"bootstrap.servers": entrance.bootstrap_servers, "security.protocol": protocol}
-    java, librdkafka = common | login.java, common | login.librdkafka
-    # A certificate of the user's own is for the client's own trust store to judge.
-    if listener.tls and listener.certificate_secret is None:
-        java |= {"ssl.truststore.type": "PEM", "ssl.truststore.certificates": access.trusted}
-        librdkafka["ssl.ca.pem"] = access.trusted
-    return data | {
-        "bootstrap.servers": entrance.bootstrap_servers.encode(),
-        "client.properties": javaproperties.dumps(java, timestamp=False).encode(),
-        "librdkafka.json": f"{json.dumps(librdkafka, indent=2)}\n".encode(),
-    }
+def _settings(
+    login: client_settings.Settings, access: ClientAccess, entrance: Entrance | None
+) -> Data:
+    texts = {"ca.crt": access.trusted}
+    if entrance is not None:
+        listener, bootstrap = entrance
+        trusted = access.trusted if listener.tls and listener.certificate_secret is None else None
+        texts |= client_settings.files(bootstrap, listener.security_protocol, login, trusted)
+    return {key: text.encode() for key, text in texts.items()}

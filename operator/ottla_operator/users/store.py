@@ -7,7 +7,14 @@ from msgspec.structs import astuple
 
 from ottla_operator.api import FIELD_MANAGER, Kubernetes
 from ottla_operator.resources.conditions import Refused, Waiting
-from ottla_operator.resources.objects import KAFKA_USER, MANAGED_BY_LABEL, SECRET, Manifest, Ref
+from ottla_operator.resources.objects import (
+    KAFKA_USER,
+    MANAGED_BY_LABEL,
+    SECRET,
+    Manifest,
+    Ref,
+    owner_reference,
+)
 from ottla_operator.resources.user import KafkaUser
 from ottla_operator.users.secret import PASSWORD_KEY, Data, new_password, password_fault
 
@@ -63,13 +70,7 @@ async def write(api: Kubernetes, user: KafkaUser, held: Holdings, data: Data) ->
     """Fails with a conflict if the Secret has been made or changed since it was read."""
     ref = _secret_of(user)
     encoded = {key: b64encode(value).decode() for key, value in data.items()}
-    owner = {
-        "apiVersion": KAFKA_USER.api_version,
-        "kind": KAFKA_USER.name,
-        "name": user.metadata.name,
-        "uid": user.metadata.uid,
-        "controller": True,
-    }
+    owner = owner_reference(KAFKA_USER, user.metadata)
     # The resource's own labels stay behind: a GitOps tool would prune a Secret that had them.
     metadata: Manifest = {"name": ref.name, "labels": _LABELS, "ownerReferences": [owner]}
     if held.secret is None:

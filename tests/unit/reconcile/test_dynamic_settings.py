@@ -8,9 +8,9 @@ from ottla.config.broker import BROKER_KEYS
 from ottla.config.table import Dynamic
 from ottla.host.network import Address
 from ottla.testing import LocalCluster
+from ottla_operator.cluster.ask import describe_quorum
 from ottla_operator.cluster.brokers import connect
 from ottla_operator.cluster.dynamic import setting_changes
-from ottla_operator.cluster.observe import describe_quorum
 from tests.unit.reconcile.samples import cluster, running
 
 ODDLY_SPELT = {

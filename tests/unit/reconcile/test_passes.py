@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ottla_operator import certificates
 from ottla_operator.api import KubernetesError
-from ottla_operator.cluster import brokers
+from ottla_operator.cluster import ask, brokers
 from ottla_operator.cluster.authority import Authorities
 from ottla_operator.cluster.children import secret_body, secret_data
 from ottla_operator.resources import objects
@@ -26,6 +26,7 @@ OUTSIDE = [{"name": "out", "port": 9094, "type": "nodeport"}]
 def world(monkeypatch):
     world = World()
     monkeypatch.setattr(brokers, "Admin", world.admin)
+    monkeypatch.setattr(ask, "is_routed", world.is_routed)
     return world
 
 
@@ -119,7 +120,7 @@ def test_a_refused_spec_makes_nothing(world):
 
 @pytest.mark.parametrize("ref", [NAMES.bootstrap_service, NAMES.authority_secret, NAMES.config_map])
 def test_someone_elses_object_is_not_taken_over(world, ref):
-    world.objects[ref] = {"metadata": {"name": ref.name}}
+    world.objects[ref] = {"metadata": {"name": ref.name, "namespace": ref.namespace}}
     refused = world.settle()
     assert (refused.reason, world.writes) == ("NameTaken", [("status", CLUSTER)])
     assert str(ref) in refused.message
@@ -130,6 +131,37 @@ def test_an_edited_child_is_put_right(world):
     world.objects[NAMES.disruption_budget]["spec"]["maxUnavailable"] = 3
     world.settle()
     assert world.objects[NAMES.disruption_budget]["spec"]["maxUnavailable"] == 1
+
+
+@pytest.mark.parametrize("broker", ["bootstrap", 2])
+def test_a_cluster_is_not_ready_until_each_outside_service_leads_to_a_broker(world, broker):
+    world.change(listeners=OUTSIDE)
+    world.settle()
+    world.unrouted = {address := f"demo-kafka-out-{broker}.shop.svc:9094"}
+    assert world.reconcile() == Waiting("NotRouted", f"waiting for {address} to lead to a broker")
+    world.change(image="ottla:2")
+    for _ in range(12):
+        world.reconcile()
+        world.tick()
+    assert world.restarts == [1, 2, 0]
+    world.unrouted.clear()
+    assert isinstance(world.reconcile(), Ready)
+
+
+def test_a_claim_that_is_replaced_during_a_pass_is_not_marked_as_a_members(world, monkeypatch):
+    world.settle()
+    listing = world.list
+
+    async def list_and_then_replace(kind, *arguments):
+        found = await listing(kind, *arguments)
+        if kind == objects.POD:
+            del world.objects[NAMES.claim(1)], world.objects[NAMES.pod(1)]
+            world.tick()
+        return found
+
+    monkeypatch.setattr(world, "list", list_and_then_replace)
+    world.reconcile()
+    assert "annotations" not in world.objects[NAMES.claim(1)]["metadata"]
 
 
 def test_a_drain_can_be_called_off(world):

@@ -8,7 +8,7 @@ import pytest
 from ottla_operator.cluster import dynamic, volumes
 from ottla_operator.cluster.addresses import plan_addresses
 from ottla_operator.cluster.manifests import surroundings
-from ottla_operator.cluster.observed import Configured, Node, Placement
+from ottla_operator.cluster.observed import Configured, Disk, Node, Placement
 from ottla_operator.cluster.scale import Scaling, plan_scaling
 from tests.unit.reconcile.samples import (
     CLUSTER_ID,
@@ -86,9 +86,29 @@ def test_kept_claims_tell_the_cluster_id():
     assert NOTHING.cluster_id(None) is None
 
 
+BLANK, COPIED, VOTER = Disk(False, votes=False), Disk(True, votes=False), Disk(True, votes=True)
+
+
+@pytest.mark.parametrize(
+    ("disk", "mark", "reason"),
+    [
+        (COPIED, None, "VolumesLost"),
+        (BLANK, CLUSTER_ID, "VolumesLost"),  # Wiped behind its claim.
+        (COPIED, CLUSTER_ID, "NoQuorum"),  # A member with records and no vote.
+        (VOTER, None, "NoQuorum"),  # Restored from a backup.
+    ],
+)
+def test_a_new_volume_is_empty_though_it_copied_the_last_controllers_metadata(disk, mark, reason):
+    claims = {0: claim(member_of=mark), 1: claim(member_of=None), 2: claim(member_of=None)}
+    silent = replace(SILENT, disks={0: disk, 1: BLANK, 2: COPIED})
+    verdict = volumes.loss(NAMES, CLUSTER_ID, 3, running(quorum=silent, claims=claims))
+    assert verdict.reason == reason
+    assert "demo-kafka-0" not in verdict.message
+
+
 def test_only_the_loss_of_every_volume_is_called_that():
     def verdict(*blank, cluster_id=CLUSTER_ID):
-        silent = replace(SILENT, blank=frozenset(blank))
+        silent = replace(SILENT, disks=dict.fromkeys(blank, BLANK))
         return volumes.loss(NAMES, cluster_id, 3, running(quorum=silent))
 
     assert verdict(0, 1, 2).reason == "VolumesLost"

@@ -35,6 +35,7 @@ class World:
         self.members, self.settings, self.started_with = {}, {}, {}
         self.writes, self.restarts, self.events = [], [], []
         self.failing = lambda verb, kind: False
+        self.unrouted = set()
         self.writes_per_life = None
         self._lives_left = None
         self._numbers = itertools.count(30_000)
@@ -163,6 +164,9 @@ class World:
 
     async def patch(self, ref, changes):
         self._call("patch", ref.kind)
+        uid = self.objects[ref]["metadata"]["uid"]
+        if changes.get("metadata", {}).get("uid", uid) != uid:
+            raise KubernetesError(409, f"{ref} has been replaced")
         _merge(self.objects[ref], changes)
         self.wrote("patch", ref)
 
@@ -191,6 +195,9 @@ class World:
     async def set_status(self, ref, uid, status):
         self.objects[ref]["status"] = status
         self.wrote("status", ref)
+
+    async def is_routed(self, address):
+        return str(address) not in self.unrouted
 
     def admin(self, *_, **__):
         return _Admin(self)

@@ -65,14 +65,14 @@ spec:
                     type: string
                     maxLength: 63
                     pattern: ^[a-z0-9][-a-z0-9]*$
-                    description: 'Left out: this one. Another''s cluster must list this one in tenants.'
+                    description: 'Left out: this resource''s. A cluster elsewhere must list it in tenants.'
                 required:
                 - name
                 description: 'The cluster. Left out: the one in the label strimzi.io/cluster.'
               topicName:
                 type: string
                 pattern: ^[a-zA-Z0-9._-]{1,249}$
-                description: 'The name in Kafka. Left out: this resource''s name.'
+                description: 'The name in Kafka, which cannot be changed. Left out: this resource''s.'
               partitions:
                 type: integer
                 minimum: 1
@@ -82,9 +82,10 @@ spec:
                 type: integer
                 minimum: 1
                 maximum: 32767
-                description: 'Copies of each partition. Left out: as for partitions.'
+                description: 'Copies of each partition. Left out: what the topic has, or the default.'
               config:
-                description: Topic settings, by Kafka's keys. Other keys are left as they are.
+                description: Topic settings, by Kafka's keys, as strings, numbers, booleans or lists.
+                  Other keys are left as they are.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               deletionPolicy:
