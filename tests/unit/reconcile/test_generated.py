@@ -7,12 +7,13 @@ from ottla_operator.resources.definitions import files
 from tests.harness.tools import REPOSITORY
 
 
-def test_the_crds_are_current():
+def test_the_crds_and_their_page_in_the_manual_are_current():
+    """The page cannot be made while a field has no description for `kubectl explain`."""
     generated = files()
     on_disk = {
         path.relative_to(REPOSITORY): path.read_text(encoding="utf-8")
-        for folder in ("crds", "charts/ottla/templates/crds")
-        for path in (REPOSITORY / folder).iterdir()
+        for pattern in ("crds/*", "charts/ottla/templates/crds/*", "docs/resources.md")
+        for path in REPOSITORY.glob(pattern)
     }
     assert on_disk == generated, "run `python -m ottla_operator.resources.definitions`"
     # Helm reads its copies as templates.
