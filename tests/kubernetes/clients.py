@@ -2,11 +2,12 @@
 
 import json
 import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
 from tests.harness.history import History
-from tests.kubernetes.resources import DEADLINE_S, IMAGE, eventually, secret_data
+from tests.kubernetes.resources import DEADLINE_S, IMAGE, OPEN, eventually, ottla, secret_data
 
 PARTITIONS = 6  # As in examples/topic.yaml.
 
@@ -36,9 +37,20 @@ def settings_in(namespace, secret):
     return json.loads(secret_data(namespace, secret)["librdkafka.json"])
 
 
-def try_to_produce(namespace, settings, topic):
+def anonymous(namespace):
+    """Settings for the listener OPEN."""
+    return {"bootstrap.servers": f"demo-kafka-bootstrap.{namespace.name}.svc:{OPEN['port']}"}
+
+
+def create_orders(namespace):
+    """For a load on a cluster that has no KafkaTopic."""
+    ottla(namespace, "topics", "--create", "--topic=orders", f"--partitions={PARTITIONS}")
+
+
+def try_to_produce(namespace, settings, topic, outside=False):
     """The name of librdkafka's error, or None if a record was acknowledged."""
-    with _script(namespace, "one_record.py", json.dumps(settings), topic, DEADLINE_S) as process:
+    arguments = (json.dumps(settings), topic, DEADLINE_S)
+    with _script(namespace, "one_record.py", *arguments, outside=outside) as process:
         return _answer(process)
 
 
@@ -58,11 +70,14 @@ def held_connection(namespace, address, secret, trusted=None):
 
 
 @contextmanager
-def running_clients(namespace, records=600):
-    """Yields once the user `shop` has `records` on `orders`. A trickle of writes goes on."""
-    settings = json.dumps(settings_in(namespace, "shop"))
+def running_clients(namespace, records=600, settings=None, outside=False):
+    """Yields once `records` are on `orders`. A trickle of writes goes on.
+
+    With no `settings`, the clients are the user `shop`.
+    """
+    settings = json.dumps(settings or settings_in(namespace, "shop"))
     arguments = (settings, "orders", PARTITIONS, records, DEADLINE_S)
-    with _script(namespace, "workload.py", *arguments) as process:
+    with _script(namespace, "workload.py", *arguments, outside=outside) as process:
         first = _answer(process)
         assert (first["acknowledged"], first["errors"]) == (records, [])
         one, other = first["assignments"]
@@ -72,12 +87,17 @@ def running_clients(namespace, records=600):
 
 
 @contextmanager
-def under_load(namespace, smallest_isr=2):
+def under_load(namespace, smallest_isr=2, **clients_are):
     """Nothing is lost, repeated or reordered meanwhile, and no ISR is seen to be smaller."""
-    with running_clients(namespace) as clients:
+    with running_clients(namespace, **clients_are) as clients:
         yield
         clients.write_as_many_again()
         assert clients.finish() >= smallest_isr
+
+
+def through_outage(namespace, **clients_are):
+    """The clients wait while no broker serves, and then nothing is lost, repeated or reordered."""
+    return under_load(namespace, smallest_isr=0, **clients_are)
 
 
 class Clients:
@@ -101,19 +121,27 @@ class Clients:
 
 
 @contextmanager
-def _script(namespace, file_name, *arguments):
-    if namespace.get("pod/client") is None:
-        namespace.apply(_POD)
-    eventually(lambda: namespace.get("pod/client")["status"]["phase"] == "Running", "the client")
+def _script(namespace, file_name, *arguments, outside=False):
+    """In a pod, or `outside` Kubernetes, on the node's network."""
+    python = (
+        (*namespace.kubernetes.client_prefix, sys.executable) if outside else _in_pod(namespace)
+    )
     source = Path(__file__).with_name(file_name).read_text()
-    command = ("exec", "-i", "client", "--", "python", "-c", source, *map(str, arguments))
+    command = (*python, "-c", source, *map(str, arguments))
     with subprocess.Popen(
-        namespace.command(*command), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as process:
         try:
             yield process
         finally:
             process.kill()
+
+
+def _in_pod(namespace):
+    if namespace.get("pod/client") is None:
+        namespace.apply(_POD)
+    eventually(lambda: namespace.get("pod/client")["status"]["phase"] == "Running", "the client")
+    return namespace.command("exec", "-i", "client", "--", "python")
 
 
 def _answer(process):

@@ -23,6 +23,12 @@ PODS = ["demo-kafka-0", "demo-kafka-1", "demo-kafka-2"]
 DATA_DIR = "/var/lib/ottla"
 OPERATOR = "app.kubernetes.io/name=ottla-operator"
 
+SECURED = {"name": "tls", "port": 9093}
+OPEN = {"name": "plain", "port": 9092, "tls": False, "authentication": "none"}
+# A broker that a busy machine starves is then neither fenced nor deposed, so that whatever shrinks
+# an ISR or causes an election is the operator's doing. A broker that is stopped leaves at once.
+PATIENT = {"broker.session.timeout.ms": 10_000, "controller.quorum.election.timeout.ms": 5_000}
+
 
 def install_chart(kubernetes):
     values = ("--set=replicas=1", "--set=resyncSeconds=5")
@@ -108,6 +114,18 @@ def events(namespace, reason):
     return [each["message"] for each in namespace.list("event") if each["reason"] == reason]
 
 
+def wait_for_reason(namespace, reason):
+    """For a cluster that is neither Ready, nor waiting, nor refused."""
+
+    def has_it():
+        cluster = namespace.get(CLUSTER)
+        ready = cluster["status"]["conditions"][0]
+        is_current = ready["observedGeneration"] == cluster["metadata"]["generation"]
+        return is_current and ready["reason"] == reason
+
+    eventually(has_it, f"the cluster to be {reason}")
+
+
 def wait_gone(namespace, *names):
     eventually(lambda: not any(map(namespace.get, names)), f"{names} to go")
 
@@ -184,7 +202,7 @@ def standing(namespace, node_id):
 
 def start_cluster(namespace, **spec):
     """With the examples' user, and their topic on as many brokers as it can have, up to three."""
-    cluster = example_cluster(**spec)
+    cluster = example_cluster(**{"config": PATIENT} | spec)
     orders = topic("orders", partitions=6, replicas=min(3, cluster["spec"]["replicas"]))
     user = yaml.safe_load((REPOSITORY / "examples/user.yaml").read_text())
     namespace.apply(cluster, orders, user)

@@ -23,18 +23,26 @@ from tests.kubernetes.resources import (
     restart_counts,
     secret_data,
     standing,
+    start_cluster,
     wait_for,
     wait_for_controller,
+    wait_for_reason,
 )
 from tests.kubernetes.watching import one_pod_at_a_time
 
 pytestmark = MARKS
 
 
+@pytest.fixture(scope="module")
+def started(shared_namespace):
+    start_cluster(shared_namespace)
+    return shared_namespace
+
+
 @pytest.fixture
-def namespace(demo):
-    wait_for(demo, CLUSTER, "Ready")
-    return demo
+def namespace(started):
+    wait_for(started, CLUSTER, "Ready")
+    return started
 
 
 def cluster_defaults(namespace):
@@ -44,12 +52,14 @@ def cluster_defaults(namespace):
 def test_a_dynamic_setting_comes_and_goes_with_no_restart(namespace):
     before = restart_counts(namespace)
     ottla(namespace, "configs", "--broker-defaults", "--alter", "--add-config=max.connections=900")
-    change(namespace, config={"log.retention.hours": 48})
-    wait_for(namespace, CLUSTER, "Ready")
-    eventually(lambda: "172800000" in cluster_defaults(namespace), "the setting")
-    change(namespace, config={"log.retention.hours": None})
-    wait_for(namespace, CLUSTER, "Ready")
-    eventually(lambda: "log.retention" not in cluster_defaults(namespace), "the setting to go")
+    with under_load(namespace):
+        change(namespace, config={"log.retention.hours": 48})
+        wait_for(namespace, CLUSTER, "Ready")
+        eventually(lambda: "172800000" in cluster_defaults(namespace), "the setting")
+        change(namespace, config={"log.retention.hours": None})
+        wait_for(namespace, CLUSTER, "Ready")
+        eventually(lambda: "log.retention" not in cluster_defaults(namespace), "the setting to go")
+    assert "changed log.retention.ms with no restart" in events(namespace, "SettingsChanged")
     assert "max.connections" in cluster_defaults(namespace)
     assert restart_counts(namespace) == before
 
@@ -92,6 +102,8 @@ def test_a_broker_is_added_filled_drained_and_removed(namespace):
     assert restart_counts(namespace) == before
     eventually(lambda: replicas_on(namespace) == {0, 1, 2}, "the topic to be on the three")
     assert "deletionTimestamp" not in namespace.get("pvc/data-demo-kafka-3")["metadata"]
+    assert any("off broker 3" in message for message in events(namespace, "Draining"))
+    assert events(namespace, "BrokerRemoved") == ["broker 3 has left; data-demo-kafka-3 is kept"]
 
 
 def test_the_ca_is_replaced_while_connections_live_and_nothing_restarts(namespace):
@@ -166,22 +178,14 @@ def test_the_schema_refuses_a_bad_listener_at_once(namespace, listeners, saying)
 
 
 def test_a_paused_cluster_is_left_alone_and_then_gets_its_children_back(namespace):
-    change(namespace, paused=True)
-
-    def reason():
-        return namespace.get(CLUSTER)["status"]["conditions"][0]["reason"]
-
-    eventually(lambda: reason() == "Paused", "the pause")
-    namespace.kubectl("delete", "networkpolicy/demo-kafka")
-    change(namespace, replicas=4)
-
-    def is_seen():
-        cluster = namespace.get(CLUSTER)
-        return cluster["status"]["observedGeneration"] == cluster["metadata"]["generation"]
-
-    eventually(is_seen, "the operator to look")
-    assert namespace.get("networkpolicy/demo-kafka") is None
-    assert list(broker_pods(namespace)) == PODS
-    change(namespace, paused=None, replicas=3)
-    wait_for(namespace, CLUSTER, "Ready")
+    with under_load(namespace):
+        change(namespace, paused=True)
+        wait_for_reason(namespace, "Paused")
+        namespace.kubectl("delete", "networkpolicy/demo-kafka")
+        change(namespace, replicas=4)
+        wait_for_reason(namespace, "Paused")
+        assert namespace.get("networkpolicy/demo-kafka") is None
+        assert list(broker_pods(namespace)) == PODS
+        change(namespace, paused=None, replicas=3)
+        wait_for(namespace, CLUSTER, "Ready")
     assert namespace.get("networkpolicy/demo-kafka") is not None

@@ -3,11 +3,19 @@
 import pytest
 
 from tests.harness.kubernetes.cluster import CommandFailed, Namespace
-from tests.kubernetes.clients import try_to_produce, under_load
+from tests.kubernetes.clients import (
+    anonymous,
+    create_orders,
+    through_outage,
+    try_to_produce,
+    under_load,
+)
 from tests.kubernetes.resources import (
     CLUSTER,
     IMAGE,
     MARKS,
+    OPEN,
+    SECURED,
     broker_pods,
     change,
     eventually,
@@ -19,28 +27,16 @@ from tests.kubernetes.resources import (
     secret_data,
     start_cluster,
     wait_for,
+    wait_for_reason,
     write_note,
 )
 
 pytestmark = MARKS
 
-OPEN = {"name": "plain", "port": 9092, "tls": False, "authentication": "none"}
-
-
-def start_with_a_note(namespace, **spec):
-    """Returns the cluster's id."""
-    namespace.apply(example_cluster(**spec))
-    status = wait_for(namespace, CLUSTER, "Ready")["status"]
-    write_note(namespace)
-    return status["clusterId"]
-
 
 def hibernate(namespace):
     change(namespace, hibernated=True)
-    eventually(
-        lambda: namespace.get(CLUSTER)["status"]["conditions"][0]["reason"] == "Hibernated",
-        "the cluster to hibernate",
-    )
+    wait_for_reason(namespace, "Hibernated")
     assert not broker_pods(namespace)
 
 
@@ -56,39 +52,43 @@ def test_an_open_cluster_sleeps_is_deleted_and_comes_back_from_its_volume(namesp
     namespace.apply(cluster)
     status = wait_for(namespace, CLUSTER, "Ready")["status"]
     # At once, through the Service, and with no login.
-    anonymous = ("--command-config=/dev/null", "--bootstrap-server")
-    anonymous += (status["listeners"][0]["bootstrapServers"],)
-    ottla(namespace, "produce", "--topic", "notes", *anonymous, stdin="precious\n")
+    no_login = ("--command-config=/dev/null", "--bootstrap-server")
+    no_login += (status["listeners"][0]["bootstrapServers"],)
+    ottla(namespace, "produce", "--topic", "notes", *no_login, stdin="precious\n")
     with pytest.raises(CommandFailed, match="permission"):
-        ottla(namespace, "acls", "--list", *anonymous)
+        ottla(namespace, "acls", "--list", *no_login)
     for kind in ("pvc", "pod", "secret", "service", "statefulset", "configmap"):
         assert namespace.list(kind, "ottla.io/cluster=demo")
         assert not namespace.list(kind, "app.kubernetes.io/instance")
     trusted = secret_data(namespace, "demo-cluster-ca-cert")
 
-    hibernate(namespace)
-    change(namespace, hibernated=None)
-    wait_for(namespace, CLUSTER, "Ready")
-    assert has_note(namespace)
+    create_orders(namespace)
+    with through_outage(namespace, settings=anonymous(namespace)):
+        hibernate(namespace)
+        change(namespace, hibernated=None)
+        wait_for(namespace, CLUSTER, "Ready")
+        assert has_note(namespace)
 
-    delete_cluster(namespace)
-    namespace.apply(cluster)
-    assert wait_for(namespace, CLUSTER, "Ready")["status"]["clusterId"] == status["clusterId"]
+        delete_cluster(namespace)
+        namespace.apply(cluster)
+        assert wait_for(namespace, CLUSTER, "Ready")["status"]["clusterId"] == status["clusterId"]
     assert has_note(namespace)
     assert secret_data(namespace, "demo-cluster-ca-cert") == trusted
 
 
 @pytest.mark.full
 def test_a_smaller_cluster_applied_over_old_volumes_drains_them_even_with_a_new_ca(namespace):
-    namespace.apply(example_cluster(config={"default.replication.factor": 1, "num.partitions": 3}))
+    config = {"default.replication.factor": 1, "num.partitions": 3}
+    namespace.apply(example_cluster(listeners=[OPEN], config=config))
     cluster_id = wait_for(namespace, CLUSTER, "Ready")["status"]["clusterId"]
     lines = "".join(f"{key}:kept\n" for key in range(30))
     ottla(namespace, "produce", "--topic=notes", "--key-separator=:", stdin=lines)
-    delete_cluster(namespace)
-    namespace.kubectl("delete", "secret", "demo-cluster-ca")
-
-    namespace.apply(example_cluster(replicas=1))
-    status = wait_for(namespace, CLUSTER, "Ready")["status"]
+    create_orders(namespace)
+    with through_outage(namespace, settings=anonymous(namespace)):
+        delete_cluster(namespace)
+        namespace.kubectl("delete", "secret", "demo-cluster-ca")
+        namespace.apply(example_cluster(replicas=1, listeners=[OPEN]))
+        status = wait_for(namespace, CLUSTER, "Ready")["status"]
     assert (status["clusterId"], list(broker_pods(namespace))) == (cluster_id, ["demo-kafka-0"])
     reading = ("--topic=notes", "--from-beginning", "--max-messages=30")
     assert ottla(namespace, "consume", *reading) == "kept\n" * 30
@@ -103,13 +103,14 @@ def test_a_smaller_cluster_applied_over_old_volumes_drains_them_even_with_a_new_
 
 @pytest.mark.full
 def test_three_brokers_wake_with_their_data(namespace):
-    start_with_a_note(namespace, listeners=[OPEN])
-    hibernate(namespace)
-    change(namespace, hibernated=None)
-    (listener,) = wait_for(namespace, CLUSTER, "Ready")["status"]["listeners"]
+    start_cluster(namespace, listeners=[SECURED, OPEN])
+    write_note(namespace)
+    with through_outage(namespace):
+        hibernate(namespace)
+        change(namespace, hibernated=None)
+        wait_for(namespace, CLUSTER, "Ready")
+        assert try_to_produce(namespace, anonymous(namespace), "notes") is None
     assert has_note(namespace)
-    settings = {"bootstrap.servers": listener["bootstrapServers"]}
-    assert try_to_produce(namespace, settings, "notes") is None
 
 
 @pytest.mark.full

@@ -9,11 +9,19 @@ from ottla_operator import certificates
 from ottla_operator.cluster.children import secret_body
 from ottla_operator.cluster.observed import Pod
 from tests.harness.kubernetes.cluster import CommandFailed
-from tests.kubernetes.clients import settings_in, try_to_produce, under_load
+from tests.kubernetes.clients import (
+    anonymous,
+    settings_in,
+    through_outage,
+    try_to_produce,
+    under_load,
+)
 from tests.kubernetes.resources import (
     CLUSTER,
     MARKS,
+    OPEN,
     PODS,
+    SECURED,
     broker_pods,
     change,
     describe_topic,
@@ -34,7 +42,7 @@ pytestmark = [*MARKS, pytest.mark.full]
 
 @pytest.fixture(scope="module")
 def namespace(shared_namespace):
-    start_cluster(shared_namespace)
+    start_cluster(shared_namespace, listeners=[SECURED, OPEN])
     write_note(shared_namespace)
     return shared_namespace
 
@@ -86,12 +94,13 @@ def test_a_stalled_change_of_labels_costs_no_claim(namespace):
 
 def test_a_fix_reaches_a_cluster_that_is_all_down(namespace):
     """O9."""
-    change(namespace, resources={"requests": {"memory": "100Ti"}})
-    wait_for(namespace, CLUSTER, "Reconciling", saying="Insufficient memory")
-    replace_pods(namespace, PODS)
-    eventually(lambda: [pod.node for pod in states(namespace)] == [None] * 3, "no pod to fit")
-    change(namespace, resources=None, storage={"size": "11Gi"})
-    wait_for(namespace, CLUSTER, "Ready")
+    with through_outage(namespace):
+        change(namespace, resources={"requests": {"memory": "100Ti"}})
+        wait_for(namespace, CLUSTER, "Reconciling", saying="Insufficient memory")
+        replace_pods(namespace, PODS)
+        eventually(lambda: [pod.node for pod in states(namespace)] == [None] * 3, "no pod to fit")
+        change(namespace, resources=None, storage={"size": "11Gi"})
+        wait_for(namespace, CLUSTER, "Ready")
     assert has_note(namespace)
     assert namespace.get("pvc/data-demo-kafka-2")["spec"]["resources"]["requests"] == {
         "storage": "11Gi"
@@ -100,7 +109,7 @@ def test_a_fix_reaches_a_cluster_that_is_all_down(namespace):
 
 def test_the_quorum_forms_by_itself_once_the_names_of_peers_resolve(kubernetes, namespace):
     """O11."""
-    with operator_stopped(kubernetes):
+    with operator_stopped(kubernetes), through_outage(namespace):
         service = namespace.get("service/demo-kafka-brokers")
         namespace.kubectl("delete", "service/demo-kafka-brokers")
         restart_all(namespace)
@@ -127,15 +136,19 @@ def test_an_operator_that_returns_after_everything_expired_recovers(kubernetes, 
     hosts = certificates.hosts_of(certificates.KeyPair(held["tls.crt"], held["tls.key"]))
     pair = certificates.issue(authority, certificates.own_subject("broker"), long_ago, hosts)
     trusted = {"ca.crt": authority.certificate}
-    with operator_stopped(kubernetes):
-        namespace.patch("secret/demo-cluster-ca", secret_body(trusted | {"ca.key": authority.key}))
-        expired = trusted | {"tls.crt": pair.certificate, "tls.key": pair.key}
-        namespace.patch("secret/demo-kafka-brokers", secret_body(expired))
-        restart_all(namespace)
-        assert not any(pod.ready for pod in states(namespace))
-        before = pod_uids(namespace)
-    eventually(lambda: all(pod.ready for pod in states(namespace)), "the brokers")
-    wait_for(namespace, CLUSTER, "Ready")
+    # A running client with TLS would go on trusting only the CA that has expired.
+    with through_outage(namespace, settings=anonymous(namespace)):
+        with operator_stopped(kubernetes):
+            namespace.patch(
+                "secret/demo-cluster-ca", secret_body(trusted | {"ca.key": authority.key})
+            )
+            expired = trusted | {"tls.crt": pair.certificate, "tls.key": pair.key}
+            namespace.patch("secret/demo-kafka-brokers", secret_body(expired))
+            restart_all(namespace)
+            assert not any(pod.ready for pod in states(namespace))
+            before = pod_uids(namespace)
+        eventually(lambda: all(pod.ready for pod in states(namespace)), "the brokers")
+        wait_for(namespace, CLUSTER, "Ready")
     assert pod_uids(namespace) == before
     assert has_note(namespace)
     eventually(

@@ -1,9 +1,7 @@
 """Clients outside Kubernetes, certificates of the user's own, and zones."""
 
 import json
-import sys
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pytest
 import yaml
@@ -12,13 +10,20 @@ from cryptography import x509
 from ottla_operator import certificates
 from ottla_operator.cluster.children import secret_body
 from tests.harness.tools import REPOSITORY
-from tests.kubernetes.clients import held_connection, settings_in, try_to_produce, under_load
+from tests.kubernetes.clients import (
+    create_orders,
+    held_connection,
+    settings_in,
+    try_to_produce,
+    under_load,
+)
 from tests.kubernetes.resources import (
     CLUSTER,
-    DEADLINE_S,
     MARKS,
     PODS,
+    SECURED,
     change,
+    events,
     eventually,
     example_cluster,
     ottla,
@@ -30,8 +35,6 @@ from tests.kubernetes.resources import (
 from tests.kubernetes.watching import one_pod_at_a_time
 
 pytestmark = [*MARKS, pytest.mark.full]
-
-INSIDE = {"name": "tls", "port": 9093}
 
 
 def example(name):
@@ -53,8 +56,11 @@ def test_the_kind_example_serves_a_client_on_the_machine_itself(kubernetes, name
     if kubernetes.context != "local":
         pytest.skip("the tests' kind cluster passes no ports on")
     settings = settings_in(namespace, "shop") | {"bootstrap.servers": status["bootstrapServers"]}
-    script = (sys.executable, str(Path(__file__).with_name("one_record.py")))
-    assert kubernetes.run(*script, json.dumps(settings), "orders", str(DEADLINE_S)) == "null\n"
+    assert try_to_produce(namespace, settings, "orders", outside=True) is None
+    with under_load(namespace, settings=settings, outside=True):
+        change(namespace, config={"num.partitions": 5})
+        wait_for(namespace, CLUSTER, "Ready")
+        assert try_to_produce(namespace, settings, "orders", outside=True) is None
 
 
 def test_node_ports_serve_while_a_load_balancer_is_pending_and_then_that_does(namespace):
@@ -68,7 +74,7 @@ def test_node_ports_serve_while_a_load_balancer_is_pending_and_then_that_does(na
         return try_to_produce(namespace, shop | {"bootstrap.servers": address}, "orders")
 
     with under_load(namespace), one_pod_at_a_time(namespace) as stopped:
-        change(namespace, listeners=[INSIDE, ports, balanced], config={"log.retention.hours": 1})
+        change(namespace, listeners=[SECURED, ports, balanced], config={"log.retention.hours": 1})
         wait_for(namespace, CLUSTER, "Reconciling", saying="demo-kafka-lb-0 to get an address")
     assert sorted(stopped) == PODS
     assert "3600000" in ottla(namespace, "configs", "--broker-defaults")
@@ -108,7 +114,14 @@ def test_a_listener_shows_the_users_own_certificate_and_follows_it(namespace):
     first = supply()
     wait_for(namespace, CLUSTER, "Ready")
     before = restart_counts(namespace)
-    with held_connection(namespace, f"{host}:9094", "demo-admin", authority.certificate) as shown:
+    create_orders(namespace)
+    address, trusted = f"{host}:9094", authority.certificate
+    settings = settings_in(namespace, "demo-admin")
+    settings |= {"bootstrap.servers": address, "ssl.ca.pem": trusted}
+    with (
+        under_load(namespace, smallest_isr=1, settings=settings),
+        held_connection(namespace, address, "demo-admin", trusted) as shown,
+    ):
         assert shown() == first
         second = supply()
         eventually(lambda: shown() == second, "the new certificate")
@@ -123,26 +136,39 @@ def test_a_listener_shows_the_users_own_certificate_and_follows_it(namespace):
     assert x509.DNSName(f"demo-kafka-bootstrap.{tail}") in list(names)
 
 
-def test_the_zone_is_the_rack_from_the_first_start(namespace):
+def test_the_zone_is_the_rack_from_the_first_start_and_a_new_one_takes_a_roll(namespace):
     nodes = [f"node/{node['metadata']['name']}" for node in namespace.list("node")]
     pod = {
         "labels": {"team": "data"},
         "annotations": {"note": "$(NODE_ID)"},
-        "nodeSelector": {"topology.kubernetes.io/zone": "north"},
+        "nodeSelector": {"kubernetes.io/os": "linux"},
         "tolerations": [{"key": "dedicated", "operator": "Exists"}],
         "imagePullSecrets": [{"name": "registry"}],
     }
+
+    def racks():
+        return [
+            each["rack"] for each in json.loads(ottla(namespace, "status", "--json"))["brokers"]
+        ]
+
     namespace.kubectl("label", *nodes, "topology.kubernetes.io/zone=north")
     try:
-        namespace.apply(example_cluster(replicas=1, pod=pod))
-        wait_for(namespace, CLUSTER, "Ready")
-        (broker,) = json.loads(ottla(namespace, "status", "--json"))["brokers"]
+        start_cluster(namespace, pod=pod)
         running = namespace.get(f"pod/{PODS[0]}")
-        assert broker["rack"] == "north"
-        assert not [each for each in namespace.list("event") if each["reason"] == "Restarting"]
+        assert racks() == ["north"] * 3
+        assert not events(namespace, "Restarting")
+        with under_load(namespace), one_pod_at_a_time(namespace) as stopped:
+            namespace.kubectl("label", "--overwrite", *nodes, "topology.kubernetes.io/zone=south")
+            eventually(lambda: racks() == ["south"] * 3, "the new rack")
+            wait_for(namespace, CLUSTER, "Ready")
+        assert sorted(stopped) == PODS
     finally:
         namespace.kubectl("label", *nodes, "topology.kubernetes.io/zone-")
     assert running["metadata"]["labels"]["team"] == "data"
     assert running["metadata"]["annotations"]["prometheus.io/port"] == "9404"
+    assert running["spec"]["nodeSelector"] == pod["nodeSelector"]
+    assert running["spec"]["containers"][0]["resources"] == {
+        "requests": {"cpu": "100m", "memory": "256Mi"}
+    }
     assert pod["tolerations"][0] in running["spec"]["tolerations"]
     assert running["spec"]["imagePullSecrets"] == pod["imagePullSecrets"]

@@ -6,12 +6,14 @@ from tests.kubernetes.clients import under_load
 from tests.kubernetes.resources import (
     CLUSTER,
     MARKS,
+    SECURED,
     broker_pods,
     change,
     events,
     eventually,
     kill_operator,
     ottla,
+    pod_uids,
     replicas_on,
     standing,
     start_cluster,
@@ -22,12 +24,20 @@ from tests.kubernetes.resources import (
 
 pytestmark = [*MARKS, pytest.mark.full]
 
-NODE_PORTS = [{"name": "tls", "port": 9093}, {"name": "out", "port": 9094, "type": "nodeport"}]
+NODE_PORTS = [SECURED, {"name": "out", "port": 9094, "type": "nodeport"}]
+
+
+def fill_bulk(namespace, *options):
+    """A topic that a throttled drain of broker 3 takes minutes over."""
+    ottla(namespace, "topics", "--create", "--topic=bulk", "--partitions=4", *options)
+    lines = "".join(f"{key}:{'x' * 1000}\n" for key in range(12_000))
+    ottla(namespace, "produce", "--topic=bulk", "--key-separator=:", stdin=lines)
+    assert 3 in replicas_on(namespace, "bulk")
 
 
 def test_from_one_to_five_and_back_with_the_controller_killed_at_each_step(namespace):
     """O16, and then up again over the old volumes."""
-    start_cluster(namespace, replicas=1)
+    start_cluster(namespace, replicas=1, config={})
     with under_load(namespace, smallest_isr=0):
         for replicas in (3, 5, 3, 4):
             controller = wait_for_controller(namespace, list(broker_pods(namespace)))
@@ -48,10 +58,7 @@ def test_from_one_to_five_and_back_with_the_controller_killed_at_each_step(names
 def test_a_slow_drain_removes_nothing_early_outlives_kills_and_can_be_reverted(namespace):
     """O6 and O7."""
     start_cluster(namespace, replicas=4, listeners=NODE_PORTS)
-    ottla(namespace, "topics", "--create", "--topic=bulk", "--partitions=4")
-    lines = "".join(f"{key}:{'x' * 1000}\n" for key in range(12_000))
-    ottla(namespace, "produce", "--topic=bulk", "--key-separator=:", stdin=lines)
-    assert 3 in replicas_on(namespace, "bulk")
+    fill_bulk(namespace)
 
     def is_whole():
         service, pod = namespace.get("service/demo-kafka-out-3"), namespace.get("pod/demo-kafka-3")
@@ -82,3 +89,24 @@ def test_a_slow_drain_removes_nothing_early_outlives_kills_and_can_be_reverted(n
     assert namespace.get("service/demo-kafka-out-3") is namespace.get("pod/demo-kafka-3") is None
     reading = ("--topic=bulk", "--from-beginning", "--max-messages=12000")
     assert len(ottla(namespace, "consume", *reading).splitlines()) == 12_000
+
+
+def test_a_partition_at_risk_holds_up_a_roll_and_is_named(namespace):
+    """O8. Until the drain has copied it, broker 3 has one of the two replicas that it needs."""
+    start_cluster(namespace, replicas=4)
+    fill_bulk(namespace, "--replication-factor=2", "--config=min.insync.replicas=2")
+    with under_load(namespace):
+        change(namespace, config={"ottla.balance.bytes.per.second": 10_000})
+        wait_for(namespace, CLUSTER, "Ready")
+        change(namespace, replicas=3)
+        wait_for(namespace, CLUSTER, "Reconciling", saying="off broker 3")
+        before = pod_uids(namespace)
+
+        change(namespace, config={"num.partitions": 5})
+        held = wait_for(namespace, CLUSTER, "Reconciling", saying="demo-kafka-3 yet: bulk-")
+        assert held["status"]["conditions"][0]["reason"] == "UnderReplicated"
+        assert pod_uids(namespace)["demo-kafka-3"] == before["demo-kafka-3"]
+
+        change(namespace, config={"ottla.balance.bytes.per.second": None})
+        wait_for(namespace, CLUSTER, "Ready")
+    assert not before.items() & pod_uids(namespace).items()

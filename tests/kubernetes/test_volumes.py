@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.kubernetes.clients import under_load
+from tests.kubernetes.clients import create_orders, settings_in, under_load
 from tests.kubernetes.resources import (
     CLUSTER,
     DATA_DIR,
@@ -19,6 +19,7 @@ from tests.kubernetes.resources import (
     restart_counts,
     start_cluster,
     wait_for,
+    wait_for_controller,
     write_note,
 )
 
@@ -70,7 +71,10 @@ def test_claims_grow_one_is_lost_and_rebuilt_and_then_all_are_lost(namespace):
         )
         wait_for(namespace, CLUSTER, "Ready")
 
-    lose_volumes(namespace, PODS)
+    # The controller goes last, so that the new volumes can copy its metadata, and still be no use.
+    controller = wait_for_controller(namespace, PODS)
+    lose_volumes(namespace, [pod for pod in PODS if pod != controller])
+    lose_volumes(namespace, [controller])
     wait_for(namespace, CLUSTER, "Stalled", saying=f"none of the volumes of cluster {cluster_id}")
     for pod in PODS:
         eventually(lambda pod=pod: "Waiting" in namespace.kubectl("logs", pod), f"{pod} to wait")
@@ -96,10 +100,12 @@ def test_the_disk_of_another_cluster_is_refused_and_not_wiped(namespace):
 
     namespace.apply(example_cluster(replicas=1))
     assert wait_for(namespace, CLUSTER, "Ready")["status"]["clusterId"] != old_id
-    change(namespace, replicas=2)
-    wait_for(namespace, CLUSTER, "Reconciling", saying=f"belongs to cluster {old_id}")
-    change(namespace, replicas=1)
-    wait_for(namespace, CLUSTER, "Ready")
+    create_orders(namespace)
+    with under_load(namespace, smallest_isr=1, settings=settings_in(namespace, "demo-admin")):
+        change(namespace, replicas=2)
+        wait_for(namespace, CLUSTER, "Reconciling", saying=f"belongs to cluster {old_id}")
+        change(namespace, replicas=1)
+        wait_for(namespace, CLUSTER, "Ready")
     assert "notes" not in ottla(namespace, "topics", "--list")
     assert "precious" in read_volume(namespace, "data-demo-kafka-1", "notes-0/*.log")
 
