@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 import pytest
 
 from ottla.groups.embedded import read_assignment
-from ottla.protocol.messages import describe_configs
 from tests.applications.test_compacted_readers import ONE_BATCH, Gaps
 from tests.clients.programs import COMMANDS, MANY_BATCHES, OLD_JAVA, Program
 from tests.clients.test_stock_clients import append, by_key, end_offsets, messages
 from tests.clients.test_transactions import VALUES, settled_values
 from tests.harness.batches import Codec, Record
 from tests.harness.compaction import CompactedLog
+from tests.harness.configs import TOPIC, settings
 from tests.harness.groups import Group
 from tests.harness.topics import fresh_name, wait_for_topic, wait_until_unknown
 from tests.harness.transactions import committed_records
@@ -21,7 +21,6 @@ from tests.harness.wire import WireClient
 # The first test also builds the programs.
 pytestmark = [pytest.mark.system, pytest.mark.timeout(600)]
 
-TOPIC_RESOURCE = 2
 # To save time, CI gives two of the programs only the first test.
 WITH_WHOLE_ADMIN = [
     "franz-go",
@@ -44,14 +43,10 @@ def gaps(bootstrap):
 
 def wait_for_retention(client, name, retention_ms):
     """Until every broker has it, since a client may ask any."""
-    resource = describe_configs.DescribeConfigsResource(
-        resource_type=TOPIC_RESOURCE, resource_name=name, configuration_keys=["retention.ms"]
-    )
-    request = describe_configs.DescribeConfigsRequest(resources=[resource])
 
     def everywhere():
-        results = [client.at(each).request(request).results[0] for each in client.bootstrap]
-        return {each.configs[0].value for each in results} == {str(retention_ms)}
+        found = [settings(client.at(each), TOPIC, name) for each in client.bootstrap]
+        return {each["retention.ms"].value for each in found} == {str(retention_ms)}
 
     wait_until(everywhere, f"a retention of {retention_ms}")
 

@@ -5,9 +5,9 @@ import random
 import pytest
 
 from ottla.protocol.errors import ErrorCode
-from ottla.protocol.messages import describe_configs
 from tests.harness.batches import Codec, Record, batch, now_ms, read_batches, read_records
 from tests.harness.compaction import CompactedLog
+from tests.harness.configs import TOPIC, settings
 from tests.harness.groups import Group
 from tests.harness.producers import Producer
 from tests.harness.transactions import (
@@ -21,7 +21,6 @@ from tests.harness.waiting import wait_until
 
 OK = ErrorCode.NONE
 HOUR_MS = 3_600_000
-TOPIC_RESOURCE = 2
 
 
 @pytest.fixture
@@ -34,14 +33,7 @@ def put(key, value, **fields):
 
 
 def cleanup_policy(client, topic_name):
-    resource = describe_configs.DescribeConfigsResource(
-        resource_type=TOPIC_RESOURCE,
-        resource_name=topic_name,
-        configuration_keys=["cleanup.policy"],
-    )
-    request = describe_configs.DescribeConfigsRequest(resources=[resource])
-    (result,) = client.request(request).results
-    return result.configs[0].value
+    return settings(client, TOPIC, topic_name)["cleanup.policy"].value
 
 
 def test_policy_is_described(client, new_topic, group_id):

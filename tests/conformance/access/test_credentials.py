@@ -74,10 +74,15 @@ def test_deleted_user_is_cut_off(client, user):
 
 
 @pytest.mark.parametrize("suffix", ["a=b,c", " é"])
-def test_name_may_have_what_scram_must_escape(client, name, logs_in, suffix):
+def test_name_is_stored_as_it_is(client, name, suffix):
     assert alter_users(client, credential(name + suffix)) == {name + suffix: OK}
     wait_for_user(client, name + suffix, {SHA_256: 4096})
-    assert not suffix.isascii() or wait_until(lambda: logs_in(name + suffix), "the login")
+
+
+@pytest.mark.parametrize("suffix", ["a=b,c", pytest.param(" é", marks=pytest.mark.safer)])
+def test_odd_name_logs_in(client, name, logs_in, suffix):
+    assert alter_users(client, credential(name + suffix)) == {name + suffix: OK}
+    wait_until(lambda: logs_in(name + suffix), "the login")
 
 
 def test_each_user_of_a_request_has_its_own_outcome(client, name):

@@ -99,6 +99,7 @@ def test_broker_carries_on_with_any_setting_that_it_accepts(client, resource_typ
         for value in EXTREMES:
             if alter(client, resource_type, name, (key, SET, value)) == ErrorCode.NONE:
                 accepted += 1
+                assert key in settings(client, resource_type, name, include_synonyms=True)
                 for codec in (Codec.NONE, Codec.GZIP):
                     scene.partition.produce(batch(Record(b"v", b"k"), codec=codec))
                 member.beat()

@@ -202,6 +202,17 @@ async def test_commit_that_stays_unknown_fails_whatever_saw_it(broker):
 
 
 @on_a_loop
+async def test_listing_leaves_out_a_shard_that_has_moved_meanwhile(broker):
+    await broker.send(COMMIT)
+    listing = await broker.send(ListGroupsRequest())
+
+    broker.journal.commit(ErrorCode.NOT_COORDINATOR)
+
+    listed = await listing
+    assert (listed.error_code, listed.groups) == (ErrorCode.NONE, [])
+
+
+@on_a_loop
 async def test_assignment_waits_for_its_commit_but_a_heartbeat_does_not(broker):
     member_id = (await broker.ask(join_request("alice"))).member_id
     request = sync_request(member_id, 1, {member_id: b"work"})
