@@ -1,7 +1,9 @@
 """`ottla recover` on real brokers, step by step as the manual has it."""
 
 import json
+import os
 import shutil
+import signal
 from contextlib import closing
 
 import confluent_kafka
@@ -9,6 +11,7 @@ import pytest
 
 from ottla.testing import LocalCluster
 from tests.chaos.test_wrong_directory import contents
+from tests.chaos.workload import Workload
 from tests.cli.commands import ottla_here
 from tests.clients.stock import ConfluentKafka, Message
 from tests.harness.clusters import QUICK
@@ -98,6 +101,27 @@ def test_two_disks_of_three_are_lost_and_then_turn_up_again(start_local, tmp_pat
     cluster.wait_ready()
     survivor.kill()
     assert read(cluster, "orders", "audit", 100) == sorted(BEFORE + AFTER)
+
+
+@pytest.mark.system
+def test_clients_carry_on_through_a_recovery(start_local):
+    cluster = start_local(3)
+    *lost, survivor = cluster.brokers
+    with Workload(cluster) as workload:
+        workload.wait_for_progress()
+        for broker in lost:
+            os.kill(broker.pid, signal.SIGSTOP)  # So that neither outlives the other.
+        for broker in lost:
+            broker.kill()
+            shutil.rmtree(broker.data_dir)
+            broker.start()
+        survivor.kill()
+
+        recover(survivor.data_dir, "--lost", "0,1", "--accept-data-loss")
+        survivor.start()
+        cluster.wait_ready()
+
+        workload.verify()
 
 
 @pytest.fixture(scope="module")

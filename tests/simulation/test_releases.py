@@ -3,16 +3,19 @@
 import pytest
 from msgspec.structs import replace
 
-from ottla.metadata.records import METADATA_VERSION
+from ottla.metadata.records import METADATA_VERSION, encode
 from ottla.metadata.requests import CatchUp, ControllerReply
 from ottla.peers import directory
 from ottla.peers.connection import PeerConnection
 from ottla.peers.versions import PEER_VERSIONS, agree
 from ottla.peers.wire import Hello, Message, Welcome, decode_frame, encode_frame
 from ottla.protocol.errors import ApiError, ErrorCode
+from ottla.raft.storage import MetadataLogError
 from ottla.server import member
+from tests.harness.simulation.cluster import Cluster
 from tests.harness.simulation.network import SIZE_BYTES
 from tests.harness.simulation.story import story
+from tests.harness.simulation.world import World
 
 OLDEST, NEWEST = PEER_VERSIONS
 
@@ -109,3 +112,14 @@ async def test_the_metadata_version_rises_only_with_the_last_broker(world, clust
         await cluster.converge()
     assert cluster.image.metadata_version == METADATA_VERSION + 1
     assert world.said("every broker reads", f"version {METADATA_VERSION + 1}")
+
+
+def test_a_broker_stops_and_says_why_at_metadata_that_it_cannot_read():
+    async def play(world):
+        (machine,) = (await Cluster(world, brokers=1).start()).machines
+        machine.awaited_errors = (MetadataLogError,)
+        machine.member.quorum.propose(encode([Novelty()]))
+        return await world.until(lambda: machine.refusal)
+
+    world = World(1)
+    assert "a later release has written" in str(world.run(play(world)))

@@ -11,6 +11,7 @@ from ottla.controller import narration, standing
 from ottla.controller.administration import Administration
 from ottla.controller.balancer import Balancer
 from ottla.controller.brokers import Brokers
+from ottla.controller.quorum_report import describe_quorum
 from ottla.controller.topics import Topics
 from ottla.controller.voters import next_voters
 from ottla.host import Host
@@ -158,7 +159,7 @@ class Controller:
                 self._confirm_charge()
                 return ControllerReply(0, brokers=brokers)
             case requests.DescribeQuorum():
-                quorum = standing.describe_quorum(node, now_ms, self._host.clock.wall_ms())
+                quorum = describe_quorum(node, now_ms, self._host.clock.wall_ms())
                 return ControllerReply(0, quorum=quorum)
             case _:
                 assert_never(request)

@@ -6,12 +6,14 @@ from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
+from msgspec import ValidationError
+
 from ottla.host.ticker import Ticker
 from ottla.peers.directory import Peers
 from ottla.protocol.errors import ApiError, ErrorCode
 from ottla.raft.messages import RaftMessage, Replica, Voter
 from ottla.raft.node import RaftNode
-from ottla.raft.storage import RaftStorage
+from ottla.raft.storage import MetadataLogError, RaftStorage
 
 logger = logging.getLogger(__name__)
 
@@ -133,10 +135,15 @@ class Quorum:
 
     def _apply_committed(self) -> None:
         log, machine = self.node.log, self._machine
-        if machine.applied_index < log.snapshot.index:
-            machine.restore(log.snapshot.index, log.snapshot.data)
-        while (index := machine.applied_index + 1) <= self.node.commit_index:
-            machine.apply(index, log.entry(index).data)
+        try:
+            if machine.applied_index < log.snapshot.index:
+                machine.restore(log.snapshot.index, log.snapshot.data)
+            while (index := machine.applied_index + 1) <= self.node.commit_index:
+                machine.apply(index, log.entry(index).data)
+        except ValidationError as error:
+            # Passing over a record would leave this broker with another image than the rest.
+            message = f"a later release has written metadata that this one cannot read: {error}"
+            raise MetadataLogError(message) from error
         if machine.applied_index - log.snapshot.index >= self._snapshot_entries:
             log.compact(machine.applied_index, machine.snapshot())
 

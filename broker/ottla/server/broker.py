@@ -6,18 +6,15 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ottla.config import BrokerConfig
-from ottla.controller.voters import voter_ids
 from ottla.host import Host
 from ottla.host.tasks import Tasks
-from ottla.log.folder import uuid_to_text
 from ottla.log.identity import METADATA_DIRECTORY
 from ottla.log.store import LogStore
-from ottla.metadata.image import ClusterImage
-from ottla.raft.founding import Found, Join, Standing, find_cluster
-from ottla.raft.log import NO_SNAPSHOT, RaftLog
-from ottla.raft.messages import Election, Replica, Snapshot, Voter
+from ottla.raft.founding import Standing
+from ottla.raft.messages import Replica
 from ottla.raft.node import RaftNode
 from ottla.raft.storage import RaftStorage
+from ottla.server.first_start import enter_cluster
 from ottla.server.listeners import Listeners
 from ottla.server.member import Member
 from ottla.server.recovery import Recovery
@@ -84,7 +81,7 @@ class Broker:
         if config.internal_listener is not None:
             await self.listeners.listen(config.internal_listener)
         if store.cluster_id is None:
-            await self._enter_cluster(storage)
+            await enter_cluster(config, self.host, store, storage, self._standing())
         node = await self._open_node(storage)
         member = Member(config, self.host, store, node, storage)
         self.member = self.listeners.member = member
@@ -123,33 +120,6 @@ class Broker:
             return Standing(*who, tip, recovering=tip is not None)
         node = self.member.quorum.node
         return Standing(*who, node.log.tip, node.leader_id)
-
-    async def _enter_cluster(self, storage: RaftStorage) -> None:
-        match await find_cluster(self.host, self._standing(), self.config.seeds):
-            case Join(cluster_id):
-                snapshot = NO_SNAPSHOT
-            case Found(founders):
-                cluster_id, snapshot = self._new_cluster_id(), self._first_snapshot(founders)
-                logger.info("Founding cluster %s with %d brokers", cluster_id, len(founders))
-        # In this order: a directory that names a cluster but has no metadata log has lost it.
-        await storage.create(Election(), RaftLog(snapshot, []))
-        await self.store.join_cluster(cluster_id)
-
-    def _new_cluster_id(self) -> str:
-        """In Kafka's form, which avoids a leading dash so that an id cannot look like a flag."""
-        while (text := uuid_to_text(self.host.new_uuid())).startswith("-"):
-            pass
-        return text
-
-    def _first_snapshot(self, founders: list[Replica]) -> Snapshot:
-        image = ClusterImage(founder.node_id for founder in founders)
-        voting = voter_ids(image.members, self.config.quorum_voters)
-        voters = tuple(
-            Voter(founder, self.config.seeds.get(founder.node_id))
-            for founder in founders
-            if founder.node_id in voting
-        )
-        return Snapshot(index=1, epoch=0, voters=voters, data=image.to_bytes())
 
     async def _hand_over(self, member: Member) -> None:
         clock, node = self.host.clock, member.quorum.node

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from uuid import UUID
 
+from msgspec import ValidationError
 from msgspec.structs import replace
 
 from ottla.host.disk import Disk
@@ -32,9 +33,12 @@ def latest_image(log: RaftLog) -> ClusterImage:
     if not log.snapshot.index:
         raise RecoveryRefused("this broker has no metadata: use one that has kept its disk")
     view = MetadataView()
-    view.restore(log.snapshot.index, log.snapshot.data)
-    for entry in log.entries_after(log.snapshot.index):
-        view.apply(view.applied_index + 1, entry.data)
+    try:
+        view.restore(log.snapshot.index, log.snapshot.data)
+        for entry in log.entries_after(log.snapshot.index):
+            view.apply(view.applied_index + 1, entry.data)
+    except ValidationError as error:
+        raise RecoveryRefused(f"a later release has written this metadata: {error}") from error
     return view.image
 
 
