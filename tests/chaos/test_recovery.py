@@ -150,6 +150,23 @@ def test_a_pair_that_has_lost_its_only_voter_starts_again(data, start_local):
     assert "An order" not in recover(data / "1/data")
 
 
+@pytest.mark.system
+def test_a_survivor_that_was_stopped_first_goes_on_from_its_log(start_local, tmp_path):
+    with LocalCluster(3, QUICK, tmp_path) as cluster:
+        *lost, survivor = cluster.brokers
+        CLIENT.produce(cluster.bootstrap, "orders", BEFORE)
+        survivor.stop()
+    for broker in lost:
+        shutil.rmtree(broker.data_dir)
+    order = (survivor.data_dir, "--lost", "0,1")
+
+    assert "unless you add --elect-behind: 1 partition\n  orders-0" in recover(*order)
+    recover(*order, "--elect-behind", "--accept-data-loss")
+
+    cluster = start_local(3, data=tmp_path)
+    assert read(cluster, "orders", "billing", len(BEFORE)) == sorted(BEFORE)
+
+
 def test_an_order_against_a_voter_that_is_there_is_refused(data, start_local):
     recover(data / "1/data", "--lost", "0", "--accept-data-loss")
 

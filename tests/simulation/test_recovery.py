@@ -28,11 +28,12 @@ def order_file(machine):
     return OrderFile(machine.disk.attach(), DATA)
 
 
-async def give_order(world, machine, lost):
+async def give_order(world, machine, lost, elect_behind=False):
     """What `ottla recover` does."""
     _, log = read_log(machine.disk.attach(), QUORUM_LOG.parent)
     order_id = UUID(int=world.random.getrandbits(128))
-    await order_file(machine).write(Order(order_id, tuple(m.node_id for m in lost), log.tip))
+    order = Order(order_id, tuple(each.node_id for each in lost), log.tip, elect_behind)
+    await order_file(machine).write(order)
 
 
 async def restart_with_order(world, machine, lost):
@@ -215,6 +216,22 @@ async def test_a_partition_that_was_in_sync_only_on_the_lost_waits_for_a_person(
 
     assert await cluster.mover.elect(orders, unclean=True) == ErrorCode.NONE
     assert await cluster.read(orders) == [b"ordered"]
+
+
+@story()
+async def test_a_survivor_that_stopped_first_leads_if_the_order_says_so(world, cluster):
+    *lost, survivor = cluster.machines
+    orders = await cluster.create("orders", on=cluster.machines)
+    await cluster.write(orders, b"paid")
+    await survivor.shut_down()
+    assert not cluster.state(orders).counts_on(survivor.node_id)
+    await lose(world, cluster, *lost)
+
+    await give_order(world, survivor, lost, elect_behind=True)
+    cluster.heal()
+    await cluster.converge()
+
+    assert await cluster.read(orders) == [b"paid"]
 
 
 @story()

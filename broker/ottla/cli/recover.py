@@ -22,6 +22,7 @@ def recover(
     /,
     *,
     lost: str | None = None,
+    elect_behind: bool = False,
     accept_data_loss: bool = False,
     while_running: bool = False,
     cancel: bool = False,
@@ -31,11 +32,12 @@ def recover(
     Args:
         directory: The data directory of a broker that has kept its disk.
         lost: Every broker whose disk is gone, as in 0,1. By itself it only shows what would happen.
+        elect_behind: Where no survivor was in sync, go on from the longest log that survives.
         accept_data_loss: Leave the order, which the broker carries out when it next starts.
         while_running: Leave it although the broker is running, as in a pod. Then restart it.
         cancel: Withdraw an order that has not been carried out.
     """
-    if cancel and (lost is not None or accept_data_loss or while_running):
+    if cancel and (lost is not None or elect_behind or accept_data_loss or while_running):
         raise CommandError("--cancel goes with no other flag", MISUSED)
     if accept_data_loss and lost is None:
         raise CommandError("--accept-data-loss needs --lost", MISUSED)
@@ -50,7 +52,7 @@ def recover(
             me, log = _describe(disk, directory)
             if lost is None:
                 return
-            plan = Plan(me, log, [int(each) for each in lost.split(",")])
+            plan = Plan(me, log, [int(each) for each in lost.split(",")], elect_behind)
             _explain(disk, directory, plan)
             if accept_data_loss:
                 await _order(disk, directory, plan, while_running)
@@ -81,7 +83,7 @@ def _explain(disk: Disk, directory: Path, plan: Plan) -> None:
     whole, behind, gone = 0, list[str](), list[str]()
     for topic in plan.image.topics.values():
         for index, state in enumerate(topic.partitions):
-            if plan.is_electable(state):
+            if plan.is_in_sync(state):
                 whole += 1
             else:
                 (behind if plan.copies(state) else gone).append(f"{topic.name}-{index}")
@@ -91,7 +93,8 @@ def _explain(disk: Disk, directory: Path, plan: Plan) -> None:
     say(f"Surviving: {_ids(plan.survivors)}. Each must be running when the order is carried out.")
     say()
     say(f"In sync on a survivor, as far as this broker knows: {count(whole, 'partition')}")
-    _list("Behind on every survivor, and offline until an unclean election", behind)
+    fate = "to go on from there" if plan.elect_behind else "offline unless you add --elect-behind"
+    _list(f"Not in sync on any survivor, and {fate}", behind)
     _list("On no survivor, and empty after an unclean election", gone)
     _list("Here but not in the metadata, and to be kept as *-stray", unknown)
     say()
@@ -109,7 +112,8 @@ async def _order(disk: Disk, directory: Path, plan: Plan, while_running: bool) -
             raise CommandError(
                 f"{directory} is in use: stop its broker first, or add --while-running"
             ) from None
-    await OrderFile(disk, directory).write(Order(uuid4(), tuple(plan.lost), plan.log.tip))
+    order = Order(uuid4(), tuple(plan.lost), plan.log.tip, plan.elect_behind)
+    await OrderFile(disk, directory).write(order)
     say(f"Ordered. Broker {plan.me.node_id} checks and carries this out when it next starts.")
 
 

@@ -50,7 +50,7 @@ class Recovery:
     async def _decide(self, order: Order, election: Election, log: RaftLog) -> RaftLog | None:
         if order.tip != log.tip:
             raise RecoveryRefused("the metadata has changed since the order was given")
-        plan, clock = Plan(self._me, log, order.lost), self._host.clock
+        plan, clock = Plan(self._me, log, order.lost, order.elect_behind), self._host.clock
         began_at_ms = complain_at_ms = clock.now_ms()
         while True:
             answers = await self._ask_the_others(plan)

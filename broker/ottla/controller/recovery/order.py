@@ -18,6 +18,7 @@ class Order(msgspec.Struct, frozen=True):
     lost: tuple[int, ...]
     # It holds only for the metadata that the person was shown, or a forgotten one could strike.
     tip: tuple[int, int]
+    elect_behind: bool = False
     refusal: str | None = None  # Why the broker did not carry it out.
 
 

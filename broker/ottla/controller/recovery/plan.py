@@ -54,10 +54,13 @@ def unknown_replicas(
 
 
 class Plan:
-    def __init__(self, me: Replica, log: RaftLog, lost: Collection[int]) -> None:
+    def __init__(
+        self, me: Replica, log: RaftLog, lost: Collection[int], elect_behind: bool
+    ) -> None:
         """Raises RecoveryRefused."""
         self.me = me
         self.log = log
+        self.elect_behind = elect_behind
         self.image = image = latest_image(log)
         self.lost = sorted(set(lost))
         self.survivors = [node for node in image.members if node not in lost]
@@ -90,7 +93,7 @@ class Plan:
             if node in self.survivors and (node in state.origin or state.counts_on(node))
         )
 
-    def is_electable(self, state: PartitionState) -> bool:
+    def is_in_sync(self, state: PartitionState) -> bool:
         return any(map(state.counts_on, self.copies(state)))
 
     def snapshot(
@@ -119,7 +122,7 @@ class Plan:
             leader=NO_LEADER,
             isr=(),
             eligible=(),
-            doubtful=self.copies(state) if self.is_electable(state) else (),
+            doubtful=self.copies(state) if self.elect_behind or self.is_in_sync(state) else (),
             leader_epoch=state.leader_epoch + LEAP,
             partition_epoch=state.partition_epoch + LEAP,
         )
