@@ -48,10 +48,7 @@ class SocketNetwork:
         tls: Tls,
     ) -> Listener:
         def on_socket(sock: socket.socket, peer_host: str) -> None:
-            try:
-                connection = TlsConnection(sock, peer_host, self._buffers, max_frame_bytes, tls)
-            except OSError:
-                return  # The client has gone already.
+            connection = TlsConnection(sock, peer_host, self._buffers, max_frame_bytes, tls)
             connection.start(accept(connection))
 
         return SocketListener(await _bind(address), on_socket)

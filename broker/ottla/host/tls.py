@@ -9,8 +9,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from ottla.host.tls_ration import ration
-
 T = TypeVar("T")
 
 Pem = Path | str  # A file, or the text itself.
@@ -107,7 +105,6 @@ class Tls:
             # A resumed session would skip the check of a certificate that has since expired.
             context.options |= ssl.OP_NO_TICKET
             context.num_tickets = 0
-            ration(context)
         else:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             context.check_hostname = settings.check_host_name

@@ -11,7 +11,7 @@ import uvloop
 from ottla.host.files import RealDisk
 from ottla.host.sockets import SocketNetwork
 from ottla.host.tls import Tls, TlsSettings
-from ottla.host.tls_connection import RECORD_BYTES, SLICE_BYTES
+from ottla.host.tls_send_queue import RECORD_BYTES, SLICE_BYTES
 from ottla.testing.ports import free_ports
 from tests.harness.certificates import Authority
 from tests.unit.host.test_sockets import MIB, Peer, framed
