@@ -20,6 +20,9 @@ TURN_SECONDS = 0.05
 LARGEST_UNEARNED_BYTES = 32 << 10
 # So that the first read of an ordinary 1 MiB request earns all of its buffer, and nothing is moved.
 EARNED_PER_BYTE = 32
+# Between these, the kernel is asked to gather the rest of a frame before it wakes the loop.
+LEAST_GATHERED_BYTES = 2 << 10
+MOST_GATHERED_BYTES = 64 << 10
 
 
 class SocketConnection:
@@ -42,6 +45,7 @@ class SocketConnection:
         self._kept_start = self._kept_end = self._frame_end = 0
         self._declined = self._reading = self._writing = self._flush_due = self._closed = False
         self._accounted = False
+        self._wakes_at_bytes = 1
 
     @property
     def queued_bytes(self) -> int:
@@ -96,6 +100,7 @@ class SocketConnection:
         try:
             count = self._read_into(room)
         except BlockingIOError:
+            self._expect_rest()
             return
         except OSError:
             count = 0
@@ -108,6 +113,7 @@ class SocketConnection:
             kept.resident_bytes = max(kept.resident_bytes, self._kept_end)
             if count < len(room):  # The frame is not whole yet.
                 self._account()
+                self._expect_rest()
             else:
                 self._deliver(kept.view, self._kept_start, self._kept_end)
 
@@ -146,7 +152,21 @@ class SocketConnection:
             except (OSError, MemoryError):
                 logger.warning("Closing %s: no memory for its frame", self.peer_host)
                 self.close()
+            self._expect_rest()
         self._flush()
+
+    def _bytes_due(self) -> int:
+        """What is certain to arrive yet, if the frame is ever to be whole."""
+        return 0 if self._kept is None or self._declined else self._frame_end - self._kept_end
+
+    def _expect_rest(self) -> None:
+        """Waking costs more than reading does, and some clients write a frame in many pieces."""
+        due = self._bytes_due()
+        wanted = min(due, MOST_GATHERED_BYTES) if due >= LEAST_GATHERED_BYTES else 1
+        if wanted != self._wakes_at_bytes and not self._closed:
+            self._wakes_at_bytes = wanted
+            with suppress(OSError):  # The next read tells that the other side has gone.
+                self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, wanted)
 
     def _keep(self, data: memoryview, start: int, end: int, frame_end: int) -> None:
         old = self._kept

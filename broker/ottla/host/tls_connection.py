@@ -48,7 +48,7 @@ class TlsConnection(SocketConnection):
         self._outgoing = TlsSendQueue(self._tls, self._output)
         self._ration = Ration() if tls.serving else None
         self._serving = tls.serving
-        self._secured = self._ended = self._rest_due = False
+        self._secured = self._ended = self._rest_due = self._amid_record = False
         self._discarded_bytes: int | None = None  # A number once the handshake has failed.
 
     def start(self, receiver: Receiver) -> None:
@@ -182,13 +182,15 @@ class TlsConnection(SocketConnection):
         # Given a buffer, it returns a count, which its annotations do not say.
         read: Callable[..., Any] = self._tls.read
         size, unread = len(room), self._input
+        if unread.pending:
+            self._amid_record = False
         try:
             while filled < size and not self._ended and (unread.pending or self._tls.pending()):
                 count = read(size - filled, room[filled:])
                 filled += count
                 self._ended = not count
         except ssl.SSLWantReadError:
-            pass
+            self._amid_record = True
         except ssl.SSLError as error:
             self._ended = True
             # In TLS 1.3 a client has finished its handshake when it hears that it is refused.
@@ -197,6 +199,12 @@ class TlsConnection(SocketConnection):
         # Each attempt to renegotiate is refused with an alert, which waits for the next reply.
         self._ended |= self._output.pending > RECORD_BYTES
         return filled
+
+    def _bytes_due(self) -> int:
+        if self._input.pending or self._tls.pending():
+            return 0
+        # A record is longer than what it carries, but OpenSSL may hold nearly all of one already.
+        return super()._bytes_due() - (RECORD_BYTES if self._amid_record else 0)
 
     def _read_rest_soon(self) -> None:
         """The loop knows nothing of what has left the socket and has not been handed over."""
