@@ -2,12 +2,14 @@
 
 import asyncio
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
 
 Job = Callable[[], None]
+Inbox = SimpleQueue[Job | None]
 
 
 class Threads:
@@ -18,19 +20,25 @@ class Threads:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._threads: list[threading.Thread] = []
-        self._jobs: SimpleQueue[Job | None] = SimpleQueue()
-        self._counting = threading.Lock()
-        self._unfinished = 0
+        self._threads: dict[threading.Thread, Inbox] = {}
+        # The last to finish goes first. A queue shared by all would wake two for each job.
+        self._idle: list[Inbox] = []
+        self._backlog: deque[Job] = deque()
+        self._lock = threading.Lock()
 
     def start(self, job: Job) -> None:
-        with self._counting:
-            self._unfinished += 1
-        if len(self._threads) < min(self._unfinished, self._limit):
-            thread = threading.Thread(target=self._work, name="disk", daemon=True)
-            self._threads.append(thread)
-            thread.start()
-        self._jobs.put(job)
+        with self._lock:
+            if self._idle:
+                self._idle.pop().put(job)
+                return
+            if len(self._threads) == self._limit:
+                self._backlog.append(job)
+                return
+        inbox: Inbox = SimpleQueue()
+        inbox.put(job)
+        thread = threading.Thread(target=self._work, args=(inbox,), name="disk", daemon=True)
+        thread.start()
+        self._threads[thread] = inbox
 
     def run(self, jobs: Iterable[Job]) -> asyncio.Future[None]:
         """Run the jobs side by side, and wake the loop once, after the last."""
@@ -44,7 +52,7 @@ class Threads:
 
         def count(change: int) -> int:
             nonlocal remaining
-            with self._counting:
+            with self._lock:
                 remaining += change
                 return remaining
 
@@ -63,13 +71,21 @@ class Threads:
 
     def close(self) -> None:
         """Wait for the jobs that were started."""
-        for _ in self._threads:
-            self._jobs.put(None)
         while self._threads:
-            self._threads.pop().join()
+            thread, inbox = self._threads.popitem()
+            inbox.put(None)
+            thread.join()
+        self._idle.clear()
 
-    def _work(self) -> None:
-        while job := self._jobs.get():
-            job()
-            with self._counting:
-                self._unfinished -= 1
+    def _work(self, inbox: Inbox) -> None:
+        while job := inbox.get():
+            while job:
+                job()
+                job = self._take_more(inbox)
+
+    def _take_more(self, inbox: Inbox) -> Job | None:
+        with self._lock:
+            if self._backlog:
+                return self._backlog.popleft()
+            self._idle.append(inbox)
+            return None
