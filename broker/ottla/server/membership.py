@@ -66,10 +66,19 @@ class Membership:
                 if error.code != ErrorCode.STALE_BROKER_EPOCH and error.message != complaint:
                     complaint = error.message
                     logger.warning("Waiting to join the cluster: %s", complaint)
-                await self._clock.sleep(REGISTER_RETRY_MS)
+                await self._until_outdated(request)
         self._epoch = known.epoch
         self._view.subscribers.append(self._on_metadata)
         return known.epoch
+
+    async def _until_outdated(self, request: Register) -> None:
+        """The first request of a restart is made before the image is loaded, and is refused."""
+        view, node_id = self._view, self._profile.node_id
+        with suppress(TimeoutError):
+            async with self._clock.timeout(REGISTER_RETRY_MS):
+                await view.until(
+                    lambda: view.image.last_epochs.get(node_id, 0) != request.previous_epoch
+                )
 
     async def send_heartbeats(self) -> None:
         self.serving = True
