@@ -227,3 +227,15 @@ def test_leader_that_is_damaged_while_it_runs_steps_down_and_is_repaired(start_l
         wait_until_identical(cluster, "orders-0")
         wait_until_in_sync(cluster, "orders")
         assert wait_for_topic(client, "orders").partitions[0].values() == VALUES
+
+
+@pytest.mark.parametrize(
+    ("version", "code"), [(5, ErrorCode.NOT_LEADER_OR_FOLLOWER), (6, ErrorCode.KAFKA_STORAGE_ERROR)]
+)
+def test_damage_is_told_in_a_code_that_the_consumer_knows(start_local, version, code):
+    cluster = start_local()
+    with WireClient(cluster.bootstrap) as client:
+        partition = fill(client, "orders")
+        flip_record(cluster.brokers[0], "orders-0", 0)
+
+        assert partition.fetch(0, version).error_code == code

@@ -79,6 +79,8 @@ def test_writes_are_refused_while_reads_go_on_and_resume_unaided(start):
         count, code = produce_until_refused(partition)
 
         assert (code, code.retriable) == (ErrorCode.KAFKA_STORAGE_ERROR, True)
+        too_old_to_know_it = partition.produce(batch(LARGE), version=3)
+        assert too_old_to_know_it.error_code == ErrorCode.NOT_LEADER_OR_FOLLOWER
         assert partition.values() == [b"before"] + [LARGE] * count
         assert "full" in cluster.brokers[0].log_path.read_text()
         ballast.unlink()

@@ -13,13 +13,14 @@ from ottla.api.fetch_sessions import (
 )
 from ottla.api.lookup import Lookup, TopicRef, endpoints
 from ottla.api.reading import check_follower, check_leader, nearer_replica
+from ottla.api.refusals import before_storage_errors
 from ottla.api.route import Call, DirectRoute
 from ottla.config import BrokerConfig
 from ottla.host import Host
 from ottla.host.clock import Clock
 from ottla.host.disk import Disk, Uncached
 from ottla.log.log import Log
-from ottla.protocol.errors import ApiError, ErrorCode
+from ottla.protocol.errors import ApiError
 from ottla.protocol.messages.fetch import (
     AbortedTransaction,
     EpochEndOffset,
@@ -34,6 +35,7 @@ from ottla.replication.partition import Partition
 from ottla.security.acls import Op
 from ottla.security.quotas import Quota
 
+FIRST_VERSION_WITH_STORAGE_ERROR = 6
 FIRST_VERSION_FROM_FOLLOWERS = 11
 FIRST_VERSION_WITH_TOPIC_IDS = 13
 READ_COMMITTED = 1
@@ -215,11 +217,13 @@ class Poll:
         told, cursor.told = cursor.told, (data.high_watermark, data.log_start_offset)
         return data if size or told != cursor.told else None
 
-    def _refusal(self, cursor: Cursor, code: ErrorCode) -> PartitionData:
+    def _refusal(self, cursor: Cursor, code: int) -> PartitionData:
         traffic = self._lookup.traffic(cursor.topic)
         traffic.reads += 1
         traffic.failed_reads += 1
         cursor.told = None
+        if self._call.version < FIRST_VERSION_WITH_STORAGE_ERROR:
+            code = before_storage_errors(code)
         self._session.changed[cursor] = None
         index = cursor.wanted.partition
         data = PartitionData(partition_index=index, error_code=code, high_watermark=-1)

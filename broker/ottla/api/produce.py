@@ -4,7 +4,7 @@ from functools import partial
 
 from ottla.api.admission import Admission
 from ottla.api.lookup import Lookup, TopicRef, endpoints
-from ottla.api.refusals import RecentRefusals
+from ottla.api.refusals import RecentRefusals, before_storage_errors
 from ottla.api.route import Call, DirectRoute
 from ottla.host.clock import Clock
 from ottla.host.tasks import Tasks
@@ -30,6 +30,7 @@ from ottla.security.quotas import Quota
 from ottla.transactions.gate import Gate
 
 ACKS_ALL = -1
+FIRST_VERSION_WITH_STORAGE_ERROR = 4
 FIRST_VERSION_WITH_ZSTD = 7
 FIRST_VERSION_WITH_TOPIC_IDS = 13
 # Compressed batches can cost far more than their size. A request that has held the loop for this
@@ -217,6 +218,8 @@ class Produce:
                 if not result.error_code:
                     continue
                 failed = True
+                if call.version < FIRST_VERSION_WITH_STORAGE_ERROR:
+                    result.error_code = before_storage_errors(result.error_code)
                 ref = topic.topic_id if call.version >= FIRST_VERSION_WITH_TOPIC_IDS else topic.name
                 if state := self._lookup.redirect(ref, result.index, result.error_code):
                     result.current_leader = LeaderIdAndEpoch(

@@ -39,3 +39,8 @@ class RecentRefusals:
             if len(self._refused) > MAX_REMEMBERED:
                 del self._refused[next(iter(self._refused))]
         return error
+
+
+def before_storage_errors(code: int) -> int:
+    """Clients from before KIP-112 give up on a code that they do not know."""
+    return ErrorCode.NOT_LEADER_OR_FOLLOWER if code == ErrorCode.KAFKA_STORAGE_ERROR else code
