@@ -268,3 +268,21 @@ async def test_a_recreated_topic_does_not_inherit_the_files_of_the_old(world, cl
         machine.start()
         await cluster.converge()
     assert await cluster.read(new) == [b"of the new topic"]
+
+
+@story(settings=PATIENT, seeds=(1,))
+async def test_writes_that_wait_for_a_stuck_follower_are_limited(world, cluster, monkeypatch):
+    monkeypatch.setattr("ottla.replication.leader.MAX_AWAITING_COMMIT", 2)
+    leader, _, stuck = cluster.machines
+    orders = await cluster.create("orders", on=cluster.machines)
+    stuck.pause()
+    offers = []
+    for value in b"first", b"second", b"third":
+        offers.append(
+            world.spawn(cluster.new_client(Producer, idempotent=False).offer(leader, orders, value))
+        )
+        await world.sleep(100)
+    assert [offer.done() for offer in offers] == [True, False, False]
+    stuck.resume()
+    codes = [await offer for offer in offers]
+    assert codes == [ErrorCode.REQUEST_TIMED_OUT, ErrorCode.NONE, ErrorCode.NONE]

@@ -13,6 +13,8 @@ from ottla.metadata.requests import IsrProposal
 from ottla.protocol.errors import ApiError, ErrorCode
 
 UNKNOWN_OFFSET = -1
+# Those that have timed out stay in line, and retry for as long as nothing commits.
+MAX_AWAITING_COMMIT = 50_000
 
 Done = Callable[[ErrorCode], None]
 
@@ -136,6 +138,8 @@ class Leader:
             done(ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND)
         else:
             self._awaiting_commit.append((end_offset, done))
+            if len(self._awaiting_commit) > MAX_AWAITING_COMMIT:
+                self._awaiting_commit.popleft()[1](ErrorCode.REQUEST_TIMED_OUT)
 
     def when_synced(self, end_offset: int, done: Done) -> None:
         if end_offset <= self.log.durable_offset:
