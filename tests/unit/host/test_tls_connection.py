@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import socket
+import ssl
 from random import Random
 
 import pytest
@@ -11,9 +12,11 @@ import uvloop
 from ottla.host.files import RealDisk
 from ottla.host.sockets import SocketNetwork
 from ottla.host.tls import Tls, TlsSettings
+from ottla.host.tls_connection import CHUNK_BYTES
 from ottla.host.tls_send_queue import RECORD_BYTES, SLICE_BYTES
 from ottla.testing.ports import free_ports
 from tests.harness.certificates import Authority
+from tests.security.key_updates import KeyUpdater
 from tests.unit.host.test_sockets import MIB, Peer, framed
 
 
@@ -29,19 +32,31 @@ def disk():
     disk.close()
 
 
-async def connect(files, max_frame_bytes=32 * MIB):
+async def listen(files, max_frame_bytes=32 * MIB):
+    """The address, and the future of the one connection to it."""
+
     def accept(connection):
         connection.on_secured = connection.admit
         accepted.set_result(Peer(connection))
+        listener.close()
         return accepted.result()
 
     accepted, tls = asyncio.Future(), Tls(TlsSettings(chain=files.keystore), serving=True)
     with contextlib.ExitStack() as held:
         (address,) = free_ports(1, held)
         listener = await SocketNetwork().listen_tls(address, accept, max_frame_bytes, tls)
+    return address, accepted
+
+
+async def connect(files, max_frame_bytes=32 * MIB):
+    address, accepted = await listen(files, max_frame_bytes)
     reader, writer = await asyncio.open_connection(*address, ssl=files.context())
-    listener.close()
     return await accepted, reader, writer
+
+
+async def let_it_read():
+    for _ in range(5):
+        await asyncio.sleep(0)
 
 
 def test_frames_arrive_whole_however_records_cut_them(files):
@@ -58,6 +73,49 @@ def test_frames_arrive_whole_however_records_cut_them(files):
             await writer.drain()
             await asyncio.sleep(0)
         assert [await peer.frames.get() for _ in bodies] == bodies
+
+    uvloop.run(scenario())
+
+
+def test_frame_is_delivered_wherever_the_network_cuts_its_records(files):
+    async def scenario():
+        random, incoming, outgoing = Random(6), ssl.MemoryBIO(), ssl.MemoryBIO()
+        address, accepted = await listen(files)
+        reader, writer = await asyncio.open_connection(*address)
+        tls = files.context().wrap_bio(incoming, outgoing, server_hostname=address.host)
+        while not tls.version():
+            with contextlib.suppress(ssl.SSLWantReadError):
+                tls.do_handshake()
+            writer.write(outgoing.read())
+            if not tls.version():
+                incoming.write(await reader.read(MIB))
+        peer = await accepted
+        for _ in range(150):
+            body = random.randbytes(random.choice([3000, RECORD_BYTES, 20_000, 40_000, 100_000]))
+            frame, record_bytes = framed(body), random.choice([300, 5000, RECORD_BYTES])
+            for start in range(0, len(frame), record_bytes):
+                tls.write(frame[start : start + record_bytes])
+            while outgoing.pending:
+                left = outgoing.pending
+                writer.write(outgoing.read(random.choice([max(left - 1, 1), 1 + left // 2, 7])))
+                await let_it_read()
+            assert await peer.frames.get() == body
+
+    uvloop.run(scenario())
+
+
+def test_key_updates_leave_the_loop_its_turns(files, tmp_path):
+    async def scenario():
+        address, accepted = await listen(files)
+        client = await asyncio.to_thread(KeyUpdater, address, files.context(), tmp_path / "keys")
+        peer, turns = await accepted, 0
+        await let_it_read()
+        with contextlib.closing(client):
+            client.send(client.updates(3 * CHUNK_BYTES // 27) + client.data(framed(b"at last")))
+            while peer.frames.empty():
+                await asyncio.sleep(0)
+                turns += 1
+        assert turns > 3
 
     uvloop.run(scenario())
 
