@@ -78,10 +78,10 @@ class Threads:
         self._idle.clear()
 
     def _work(self, inbox: Inbox) -> None:
-        while job := inbox.get():
-            while job:
-                job()
-                job = self._take_more(inbox)
+        job = inbox.get()
+        while job is not None:
+            job()
+            job = self._take_more(inbox) or inbox.get()
 
     def _take_more(self, inbox: Inbox) -> Job | None:
         with self._lock:

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from ottla.protocol.codec import MAX_ELEMENTS, Buffer, M, decode_struct, encode_struct
-from ottla.protocol.codec.reader import read_long_string, read_varint
+from ottla.protocol.codec.reader import ALWAYS_ENCODABLE_BYTES, read_long_string, read_varint
 from ottla.protocol.codec.writer import writer_for
 from ottla.protocol.errors import MalformedFrame
 
@@ -53,7 +53,9 @@ def decode_request_header(frame: Buffer) -> tuple[RequestHeader, int]:
     end = start + length if length > 0 else start
     if end > len(frame):
         raise MalformedFrame("the client id runs past the end")
-    client_id = read_long_string(memoryview(frame)[start:end])
+    name = memoryview(frame)[start:end]
+    short = length <= ALWAYS_ENCODABLE_BYTES
+    client_id = str(name, "utf-8", "replace") if short else read_long_string(name)
     return RequestHeader(api_key, version, correlation_id, client_id), end
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Generic, Protocol, TypeVar
 
 from ottla.host import Host
@@ -94,6 +95,7 @@ class PartitionJournal:
         waiter: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
         def finish(code: ErrorCode) -> None:
+            timer.cancel()
             if waiter.done():
                 return
             if code:
@@ -101,11 +103,9 @@ class PartitionJournal:
             else:
                 waiter.set_result(None)
 
+        time_out = partial(finish, ErrorCode.REQUEST_TIMED_OUT)
+        timer = self._host.clock.call_later(self._timeout_ms, time_out)
         self._leader.when_committed(self._leader.log.end_offset, finish)
-        if not waiter.done():
-            timed_out = ErrorCode.REQUEST_TIMED_OUT
-            timer = self._host.clock.call_later(self._timeout_ms, lambda: finish(timed_out))
-            waiter.add_done_callback(lambda _: timer.cancel())
         return waiter
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple, get_args, get_origin
 
@@ -44,9 +45,9 @@ def _gather_codes(struct: type[Struct], items: Sequence[Any], codes: set[int]) -
     for get in own:
         codes.update(map(get, items))
     for child in children:
-        values = [value for value in map(child.get, items) if value]
-        inner = [each for value in values for each in value] if child.is_list else values
-        _gather_codes(child.struct, inner, codes)
+        values = filter(None, map(child.get, items))
+        inner = chain.from_iterable(values) if child.is_list else values
+        _gather_codes(child.struct, list(inner), codes)
 
 
 @cache

@@ -15,7 +15,7 @@ from ottla.protocol.errors import MalformedFrame
 from ottla.protocol.schema import Array, Field, Kind, fields_of
 
 # Each byte that is not UTF-8 becomes a replacement character, as in Kafka, and that takes three.
-_ALWAYS_ENCODABLE_BYTES = MAX_STRING_BYTES // 3
+ALWAYS_ENCODABLE_BYTES = MAX_STRING_BYTES // 3
 
 
 @cache
@@ -132,7 +132,7 @@ class _Reader:
             return
         view = "data[at:at + size]"
         if kind == "string":
-            short = f"str({view}, 'utf-8', 'replace') if size <= {_ALWAYS_ENCODABLE_BYTES}"
+            short = f"str({view}, 'utf-8', 'replace') if size <= {ALWAYS_ENCODABLE_BYTES}"
             code.line(f"{target} = {short} else read_long_string({view})")
         else:
             code.line(f"{target} = {view}" + (".tobytes()" if kind == "bytes" else ""))

@@ -17,6 +17,7 @@ from ottla.protocol.records.header import (
 from ottla.protocol.records.scan import find_time, read_varint
 
 _INT64_MIN, _INT64_MAX = -(2**63), 2**63 - 1
+_NULL_LENGTH = 1  # -1, zigzag encoded.
 
 
 class Record(NamedTuple):
@@ -100,10 +101,10 @@ def build_batch(
     batch = bytearray(HEADER_BYTES)
     for index, (key, value) in enumerate(records):
         body = bytearray(2)  # No attributes, and the batch's own timestamp.
-        _write_zigzag(body, index)
+        write_varint(body, index << 1)  # Zigzag encoding doubles what is not negative.
         _write_bytes(body, key)
         _write_bytes(body, value)
-        _write_zigzag(body, 0)  # Headers.
+        body.append(0)  # Headers.
         _write_bytes(batch, body)
     header = BatchHeader(
         base_offset=0,
@@ -126,11 +127,7 @@ def build_batch(
 
 def _write_bytes(out: bytearray, content: bytes | bytearray | None) -> None:
     if content is None:
-        _write_zigzag(out, -1)
+        out.append(_NULL_LENGTH)
     else:
-        _write_zigzag(out, len(content))
+        write_varint(out, len(content) << 1)
         out += content
-
-
-def _write_zigzag(out: bytearray, value: int) -> None:
-    write_varint(out, (value << 1) ^ (value >> 63))
