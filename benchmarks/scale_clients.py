@@ -28,9 +28,9 @@ def run(system: System, size: Size) -> Iterator[Sample]:
     groups, connections = round(GROUPS * size.scale), round(CONNECTIONS * size.scale)
     with system.cluster(1) as cluster, WireClient(cluster.bootstrap) as client, ExitStack() as held:
         partition, pid = create_topic(client).partitions[0], cluster.brokers[0].pid
+        settings = {"auto.offset.reset": "earliest", "enable.auto.commit": False}
         members = [
-            new_consumer(cluster.bootstrap, {"group.id": n, "auto.offset.reset": "earliest"})
-            for n in range(groups)
+            new_consumer(cluster.bootstrap, {"group.id": n, **settings}) for n in range(groups)
         ]
         threads = held.enter_context(ThreadPoolExecutor(50))
         held.callback(lambda: list(threads.map(Consumer.close, members)))

@@ -7,12 +7,13 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 from benchmarks import machine
 from benchmarks.benchmark import Benchmark, Figure, Sample, Size, unprepared
 from benchmarks.clients import BenchmarkError
 from benchmarks.systems import OTTLA, Cluster, System
-from ottla.protocol.messages.metadata import MetadataRequest
+from ottla.protocol.messages.metadata import MetadataRequest, MetadataRequestTopic
 from tests.harness.batches import batch
 from tests.harness.topics import Partition, create_topic, produce_request
 from tests.harness.waiting import wait_until
@@ -68,15 +69,15 @@ def _measure(system: System, topics: int, directory: str, settle_s: float) -> di
         found[BUSY] = _cost_of_requests(cluster, busy) / alone_s
         found[MEMORY] = max(machine.peak_resident_mib(each.pid) for each in cluster.brokers)
 
-        victim = cluster.brokers[-1]
+        victim, last = cluster.brokers[-1], partitions[-1].topic_name
         started_s = time.monotonic()
         victim.kill()
-        _wait_for_all(client, lambda each: each.leader_id not in (-1, victim.node_id))
+        _wait_for_all(client, last, lambda each: each.leader_id not in (-1, victim.node_id))
         found[FAILOVER] = time.monotonic() - started_s
 
         started_s = time.monotonic()
         victim.start()
-        _wait_for_all(client, lambda each: victim.node_id in each.isr_nodes)
+        _wait_for_all(client, last, lambda each: victim.node_id in each.isr_nodes)
         found[RESTART] = time.monotonic() - started_s
 
         peaks_mib = (machine.peak_resident_mib(each.pid) for each in cluster.brokers)
@@ -127,12 +128,15 @@ def _cpu_seconds(cluster: Cluster) -> list[float]:
     return [machine.cpu_seconds(each.pid) for each in cluster.brokers]
 
 
-def _wait_for_all(client: WireClient, holds: Callable[[object], bool]) -> None:
-    def all_hold() -> bool:
-        topics = client.request(MetadataRequest(topics=None)).topics
+def _wait_for_all(client: WireClient, last_topic: str, holds: Callable[[object], bool]) -> None:
+    """One topic first: asking for all of them over and over would cost more than is measured."""
+
+    def all_hold(asked: list[MetadataRequestTopic] | None) -> bool:
+        topics = client.request(MetadataRequest(topics=asked)).topics
         return all(holds(partition) for topic in topics for partition in topic.partitions)
 
-    wait_until(all_hold, "every partition", timeout_s=300, interval_s=0.05)
+    for asked in [MetadataRequestTopic(name=last_topic)], None:
+        wait_until(partial(all_hold, asked), "every partition", timeout_s=300, interval_s=0.02)
 
 
 BENCHMARK = Benchmark("scale-partitions", unprepared(run), runs=1, systems=(OTTLA,))
