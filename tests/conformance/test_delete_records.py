@@ -104,7 +104,7 @@ def test_each_partition_gets_its_own_answer(client, new_topic):
 
 @pytest.mark.parametrize(
     ("policy", "result"),
-    [("compact", (ErrorCode.POLICY_VIOLATION, -1)), ("compact,delete", (OK, 1))],
+    [("compact", (ErrorCode.POLICY_VIOLATION, -1)), ("compact,delete", (OK, 1)), ("", (OK, 1))],
 )
 def test_topic_must_allow_deletion(new_topic, policy, result):
     (partition,) = new_topic(config={"cleanup.policy": policy}).partitions

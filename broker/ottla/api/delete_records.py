@@ -60,7 +60,8 @@ def _new_start(lookup: Lookup, topic: str, wanted: DeleteRecordsPartition) -> Ne
     if topic in INTERNAL_TOPICS:
         raise ApiError(ErrorCode.INVALID_TOPIC_EXCEPTION)
     leader = partition.require_leader()
-    if "delete" not in leader.log.config.cleanup_policy:
+    policy = leader.log.config.cleanup_policy
+    if "compact" in policy and "delete" not in policy:
         raise ApiError(ErrorCode.POLICY_VIOLATION)
     committed = leader.log.high_watermark
     offset = committed if wanted.offset == HIGH_WATERMARK else wanted.offset
