@@ -15,13 +15,14 @@ def retained_from(
 ) -> int:
     """The offset at which the log may start. Only whole segments go, of stable records."""
     start_offset = segments[0].base_offset
-    if "delete" not in config.cleanup_policy:
-        return start_offset
+    # What DeleteRecords has hidden goes whatever the policy has become since.
+    expires = "delete" in config.cleanup_policy
     size = sum(segment.size for segment in segments)
     for segment in segments:
         size -= segment.size
         age_ms = now_ms - segment.newest_ms
-        expired = 0 <= config.retention_ms < age_ms or 0 <= config.retention_bytes <= size
+        beyond_limits = 0 <= config.retention_ms < age_ms or 0 <= config.retention_bytes <= size
+        expired = expires and beyond_limits
         if segment.end_offset > (stable_offset if expired else min(deleted_before, stable_offset)):
             break
         start_offset = segment.end_offset

@@ -226,6 +226,19 @@ def test_tail_that_cannot_commit_does_not_hold_up_retention():
     assert (world.start().high_watermark, world.log.end_offset) == (25, 26)
 
 
+@pytest.mark.parametrize("policy", ["compact", ""])
+def test_deleted_records_and_no_others_leave_the_disk_after_the_policy_changed(policy):
+    world = started()
+    values = world.fill(35)
+    world.log.deleted_before = 25
+    settings = SMALL_SEGMENTS | {"cleanup.policy": policy, "retention.ms": "1"}
+    world.run(world.store.configure(world.log, world.config.topic_config(settings)))
+    world.wait(5000)
+
+    assert (world.log.start_offset, len(world.files(".log"))) == (20, 2)
+    assert world.values() == values[20:]
+
+
 def test_silent_producer_is_forgotten_by_time_that_passed_and_not_by_the_clock():
     world = started(topic={"retention.ms": "-1"}, settings={"producer.id.expiration.ms": "60000"})
     world.commit(b"a", base_sequence=0, **PRODUCER)
