@@ -1,20 +1,16 @@
 """Every replica on this broker, kept in the role that the metadata gives it."""
 
-import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import starmap
 from uuid import UUID
 
-from ottla.config import TopicConfig
 from ottla.host import Host
 from ottla.host.network import Connection
 from ottla.host.tasks import Tasks
 from ottla.log.folder import LogId
 from ottla.log.log import Log
 from ottla.log.store import LogStore
-from ottla.metadata.image import Topic
 from ottla.metadata.records import (
     NO_LEADER,
     BrokerChanged,
@@ -30,7 +26,6 @@ from ottla.metadata.records import (
 )
 from ottla.metadata.requests import ReplicaReport
 from ottla.metadata.settings import LiveSettings
-from ottla.metadata.topic_rules import INTERNAL_TOPICS
 from ottla.metadata.view import MetadataView
 from ottla.peers.directory import Peers
 from ottla.protocol.errors import ApiError
@@ -38,12 +33,12 @@ from ottla.replication.feed import Feed
 from ottla.replication.fetcher import Cut, Fetcher
 from ottla.replication.isr import IsrKeeper
 from ottla.replication.leader import Leader
+from ottla.replication.opener import Opener
 from ottla.replication.partition import Partition, Traffic
 from ottla.replication.throttle import Throttles
 
 logger = logging.getLogger(__name__)
 
-LOGS_OPENED_AT_ONCE = 16
 CUT_RETRY_MS = 500
 
 
@@ -65,7 +60,6 @@ class Replicas:
         # By topic name: told of each partition that this broker begins or ceases to lead.
         self.on_leadership: dict[str, Callable[[int, Leader | None], None]] = {}
         self.on_report: Callable[[], None] = lambda: None
-        self._settings = settings
         self._config = settings.current
         self._throttles = Throttles(host.clock, settings)
         self._host = host
@@ -74,27 +68,19 @@ class Replicas:
         self._view = view
         self._peers = peers
         self._isr_keeper = isr_keeper
+        self._opener = Opener(settings, store, view, self.partitions, self._adopt)
         self._feeds: dict[int, Feed] = {}
         self._by_topic: dict[UUID, dict[int, Partition]] = {}
-        # Topics whose logs have to be opened, or given new settings.
-        self._outdated: dict[UUID, None] = {}
-        self._has_outdated = asyncio.Event()
         self._to_report: dict[PartitionKey, Partition] = {}
         self._broker_epoch = 0
 
     async def start(self, broker_epoch: int) -> None:
         """Call once the image shows this process: it then knows every topic that the disk does."""
         self._broker_epoch = broker_epoch
-        self._delete_orphans()
-        self._store.delete_moved(self._has_moved)
         self._view.subscribers.append(self._on_metadata)
-        # Every topic: one whose logs are still being opened has been given the old settings too.
-        self._settings.on_change.append(lambda: self._outdate(*self._view.image.topics_by_id))
-        self._on_metadata(None)
-        await self._open_logs()
-        self._store.delete_moved(self._has_moved)  # Those that went before their turn came.
+        await self._opener.start()
         self._store.start_scrubbing()
-        self._tasks.spawn(self._keep_opening_logs())
+        self._tasks.spawn(self._opener.run())
         self._tasks.spawn(self._do_the_unhurried())
         self._tasks.spawn(self._isr_keeper.run())
 
@@ -111,7 +97,7 @@ class Replicas:
     def have_rejoined(self) -> bool:
         """In the ISR of every partition that has a leader, and leading those that only it can."""
         me = self._config.node_id
-        return not self._has_outdated.is_set() and all(
+        return not self._opener.busy and all(
             me in partition.state.isr
             or me in partition.state.adding  # Nothing depends on it yet, and a move can take days.
             or (partition.state.leader == NO_LEADER and me not in partition.state.eligible)
@@ -147,7 +133,7 @@ class Replicas:
                 self._delete(topic_id)
             for key, partition in list(self.partitions.items()):
                 self._update(partition, image.topics_by_id[key[0]].partitions[key[1]], skipped=True)
-            self._outdate(*image.topics_by_id)
+            self._opener.outdate_all()
             self._grow_isrs()
         for record in records or ():
             match record:
@@ -155,60 +141,21 @@ class Replicas:
                     if (topic_id, index) in self.partitions:
                         self._update(self.partitions[topic_id, index], state)
                     elif self._config.node_id in state.replicas:
-                        self._outdate(topic_id)
+                        self._opener.outdate(topic_id)
                 case TopicCreated(topic_id) | PartitionsAdded(topic_id):
-                    self._outdate(topic_id)
+                    self._opener.outdate(topic_id)
                 case SettingsChanged(Subject.TOPIC, name) if name in image.topics:
-                    self._outdate(image.topics[name].id)
+                    self._opener.outdate(image.topics[name].id)
                 case TopicDeleted(topic_id):
                     self._delete(topic_id)
                 case BrokerChanged(registration) if not registration.fenced:
                     self._grow_isrs()
-
-    def _outdate(self, *topic_ids: UUID) -> None:
-        self._outdated |= dict.fromkeys(topic_ids)
-        self._has_outdated.set()
 
     def _grow_isrs(self) -> None:
         """A follower that caught up while it was fenced will not speak again until records come."""
         for partition in self.partitions.values():
             if partition.leader is not None:
                 partition.leader.grow_isr()
-
-    async def _keep_opening_logs(self) -> None:
-        while True:
-            await self._has_outdated.wait()
-            await self._open_logs()
-
-    async def _open_logs(self) -> None:
-        while self._outdated:
-            topic_ids, self._outdated = self._outdated, {}
-            # All of one image, so that no two of them have the same name and want one folder.
-            topics = list(filter(None, map(self._view.image.topics_by_id.get, topic_ids)))
-            unopened = [each for topic in topics for each in await self._reconfigure(topic)]
-            # Recovery mostly waits for syncs, which a disk serves side by side.
-            for first in range(0, len(unopened), LOGS_OPENED_AT_ONCE):
-                some = unopened[first : first + LOGS_OPENED_AT_ONCE]
-                await asyncio.gather(*starmap(self._open_log, some))
-            if topic_ids.keys() - self._view.image.topics_by_id.keys():
-                self._delete_orphans()
-        self._has_outdated.clear()
-
-    async def _reconfigure(self, topic: Topic) -> list[tuple[Topic, int, TopicConfig]]:
-        """Returns the replicas that it still needs on this broker."""
-        config, unopened = self._settings.current.topic_config(topic.config), []
-        for index, state in enumerate(topic.partitions):
-            if (partition := self.partitions.get((topic.id, index))) is not None:
-                await self._store.configure(partition.log, config)
-            elif self._config.node_id in state.replicas:
-                unopened.append((topic, index, config))
-        return unopened
-
-    async def _open_log(self, topic: Topic, index: int, config: TopicConfig) -> None:
-        if self._view.image.partition((topic.id, index)) is not None:
-            log_id, essential = LogId(topic.id, topic.name, index), topic.name in INTERNAL_TOPICS
-            log = await self._store.open_log(log_id, config, essential, topic.had_namesake)
-            self._adopt(log_id, log)
 
     def _adopt(self, log_id: LogId, log: Log) -> None:
         key = topic_id, index = log_id.topic_id, log_id.index_in_topic
@@ -225,16 +172,6 @@ class Replicas:
         log.deleted_before = state.start_offset
         partition.may_be_stale = True
         self._take_role(partition)
-
-    def _has_moved(self, log_id: LogId) -> bool:
-        topic = self._view.image.topics.get(log_id.topic)
-        state = self._view.image.partition((log_id.topic_id, log_id.index_in_topic))
-        if topic is None or topic.id != log_id.topic_id or state is None:
-            return False
-        return self._config.node_id not in state.replicas
-
-    def _delete_orphans(self) -> None:
-        self._store.delete_all_but(self._view.image.topics_by_id, self._view.image.topics)
 
     def _delete(self, topic_id: UUID) -> None:
         for partition in list(self._by_topic.get(topic_id, {}).values()):
