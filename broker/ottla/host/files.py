@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
@@ -276,15 +276,13 @@ class RealDisk(Disk):
             return
         if file := self.files.get(path):
             file.discard()
-        if status.st_size < SLOW_TO_FREE_BYTES:
+        with ExitStack() as held:
+            # Blocks are freed by the last close, which can take seconds: let a thread make it.
+            if status.st_size >= SLOW_TO_FREE_BYTES:
+                with suppress(OSError):  # Without a descriptor to spare, the loop waits instead.
+                    descriptor = self.descriptors.open(path, os.O_RDONLY)
+                    held.callback(self.threads.start, descriptor.release)
             path.unlink()
-            return
-        # Blocks are freed by the last close, which can take seconds: let a thread make it.
-        descriptor = self.descriptors.open(path, os.O_RDONLY)
-        try:
-            path.unlink()
-        finally:
-            self.threads.start(descriptor.release)
 
     def free_bytes(self, path: Path) -> int:
         space = os.statvfs(path)

@@ -1,4 +1,4 @@
-"""The broker's only threads. They wait for the disk, so that the event loop need not."""
+"""Threads that wait for the disk, so that the event loop need not."""
 
 import asyncio
 import threading

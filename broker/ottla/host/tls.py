@@ -50,22 +50,22 @@ class Tls:
         self.subject: str | None = None
         self.expires_at_ms: int | None = None  # The first in its own chain to expire.
         self.trust_expires_at_ms: int | None = None  # The last trusted one to expire.
-        self._seen: Texts | str = self._read()
-        self._load(self._seen)
+        self._loaded = self._read()
+        self._problem: str | None = None
+        self._load(self._loaded)
 
     def reload(self) -> bool:
-        """Take the files if they changed. A bad state of them raises once, and changes nothing."""
-        before = self._seen
+        """Take the files if they changed. A failure changes nothing, and raises only once."""
         try:
-            self._seen = texts = self._read()
+            if changed := (texts := self._read()) != self._loaded:
+                self._load(texts)
         except TlsError as error:
-            self._seen = str(error)
-            if self._seen != before:
+            known, self._problem = self._problem, str(error)
+            if self._problem != known:
                 raise
             return False
-        if texts != before:
-            self._load(texts)
-        return texts != before
+        self._loaded, self._problem = texts, None
+        return changed
 
     def _read(self) -> Texts:
         settings = self.settings

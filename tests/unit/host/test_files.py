@@ -77,3 +77,14 @@ def test_a_failing_read_reaches_the_caller(disk, file, monkeypatch):
 def test_a_file_that_something_else_has_shortened_reads_short(disk, file):
     os.truncate(file.path, 105)
     assert asyncio.run(disk.when_cached(file.read, 100, 10)) == CONTENT[100:105]
+
+
+def test_large_file_is_removed_though_no_descriptor_is_left(disk, file, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    with monkeypatch.context() as lacking:
+        lacking.setattr(os, "open", refuse)
+        disk.remove(file.path)
+
+    assert not file.path.exists()

@@ -1,5 +1,7 @@
 """Certificates and keys as people keep them, and as they change under a running broker."""
 
+import errno
+
 import pytest
 from cryptography import x509
 from cryptography.x509.oid import NameOID
@@ -85,6 +87,21 @@ def test_files_that_change_one_by_one_are_taken_once_they_fit(tmp_path):
 
     assert tls.reload()
     assert (tls.subject, tls.expires_at_ms > expires_at_ms) == ("CN=second", True)
+
+
+def test_reload_is_tried_again_after_a_lack_of_descriptors(load, tmp_path, monkeypatch):
+    def refuse(_):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    tls = load(STORE)
+    (tmp_path / "store.pem").write_text(SECOND.key + SECOND.certificate)
+    with monkeypatch.context() as lacking:
+        lacking.setattr("os.memfd_create", refuse)
+        with pytest.raises(TlsError):
+            tls.reload()
+
+    assert tls.reload()
+    assert tls.subject == "CN=second"
 
 
 def name(*attributes):
