@@ -1,8 +1,4 @@
-"""Group commit: all that is appended while one sync runs goes into the next.
-
-Alone, that splits a steady crowd of writers in two, each half waiting out the other's sync. So
-where writers overlap, the next sync waits a moment for those that were just answered.
-"""
+"""Group commit: all that is appended while one sync runs goes into the next."""
 
 import asyncio
 from pathlib import Path
@@ -14,8 +10,6 @@ from ottla.host.histogram import Histogram
 from ottla.log.folder import Folder
 from ottla.log.marks import Marks
 from ottla.log.reserve import Reserve
-
-GATHER_MS = 1  # The longest such wait, from the end of the last sync.
 
 
 class Syncable(Protocol):
@@ -37,15 +31,11 @@ class Syncer:
         self._wanted: dict[Syncable, None] = {}
         self._next_done: asyncio.Event | None = None
         self._has_work = asyncio.Event()
-        self._requests = 0  # Since the last sync began.
-        self._expected = 0
-        self._gathering: asyncio.TimerHandle | None = None
 
     def request(self, log: Syncable) -> None:
-        self._wanted[log] = None
-        self._requests += 1
-        if self._requests >= self._expected:
+        if not self._wanted:
             self._has_work.set()
+        self._wanted[log] = None
 
     async def sync(self, log: Syncable) -> None:
         self.request(log)
@@ -59,10 +49,6 @@ class Syncer:
         while True:
             await self._has_work.wait()
             self._has_work.clear()
-            covered, all_came = self._requests, self._gathering is not None
-            if self._gathering is not None:
-                self._gathering.cancel()
-            self._requests, self._expected, self._gathering = 0, 0, None
             offsets = {log: log.end_offset for log in self._wanted}
             done, self._wanted, self._next_done = self._next_done, {}, None
             files: list[File] = []
@@ -75,21 +61,9 @@ class Syncer:
             started_ms = stopwatch_ms()
             await self._host.disk.sync(files, directories)
             self.durations.observe(stopwatch_ms() - started_ms)
-            if self._requests or all_came:
-                self._gather(covered + self._requests)
             self._finish(offsets)
             if done is not None:
                 done.set()
-
-    def _gather(self, expected: int) -> None:
-        self._has_work.clear()
-        self._expected = expected
-        self._gathering = self._host.clock.call_later(GATHER_MS, self._stop_gathering)
-
-    def _stop_gathering(self) -> None:
-        self._expected, self._gathering = 0, None
-        if self._wanted:
-            self._has_work.set()
 
     def _finish(self, offsets: dict[Syncable, int]) -> None:
         for log, offset in offsets.items():

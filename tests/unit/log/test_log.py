@@ -1,13 +1,11 @@
 """Appending, reading, cutting and retention, on a disk that behaves."""
 
-import asyncio
 from random import Random
 
 import pytest
 
 from ottla.log.log import Appended
 from ottla.protocol.errors import ApiError, ErrorCode
-from ottla.protocol.records import build_batch
 from tests.unit.log.world import SMALL_SEGMENTS, World
 
 HOUR_MS = 3_600_000
@@ -38,43 +36,6 @@ def test_appends_during_a_sync_share_the_next_one():
         world.append(b"v")
     world.wait(10)
     assert (world.log.durable_offset, world.store.syncer.durations.count) == (50, 2)
-
-
-def write_in_turns(world, writers, rounds):
-    """Each writes again a moment after it is answered. Returns how long each write took."""
-    waits_ms = []
-
-    async def write(number):
-        await asyncio.sleep(number / 10_000)
-        for _ in range(rounds):
-            started_s = world.loop.time()
-            world.log.append_as_leader(build_batch([(None, b"v")], world.clock.wall_ms()), 0)
-            end_offset = world.log.end_offset
-            while world.log.durable_offset < end_offset:
-                await synced.wait()
-            waits_ms.append(1000 * (world.loop.time() - started_s))
-            await asyncio.sleep(0.0002)
-
-    async def write_all():
-        await asyncio.gather(*map(write, range(writers)))
-
-    synced = asyncio.Event()
-    world.commit(b"makes the files")
-    world.disk.sync_delay_ms = (2, 2)
-    world.log.on_change = lambda: (synced.set(), synced.clear())
-    world.run(write_all())
-    return waits_ms
-
-
-def test_steady_writers_come_to_share_each_sync():
-    world = started()
-    waits_ms = write_in_turns(world, writers=5, rounds=50)
-    assert world.store.syncer.durations.count < 55
-    assert sorted(waits_ms)[-10] < 2.5
-
-
-def test_lone_writer_waits_for_nobody():
-    assert max(write_in_turns(started(), writers=1, rounds=20)) == pytest.approx(2, abs=0.1)
 
 
 @pytest.mark.parametrize("restart", [False, True])
