@@ -184,6 +184,11 @@ def test_nothing_changes_without_consent(data):
     assert contents(data) == before
 
 
+@pytest.mark.parametrize("flag", ["--elect-behind", "--while-running"])
+def test_a_flag_that_would_do_nothing_is_refused(data, flag):
+    assert "needs --lost" in recover(data / "1/data", flag, status=2)
+
+
 def test_an_order_can_be_withdrawn(data):
     recover(data / "1/data", "--lost", "0", "--accept-data-loss")
     recover(data / "1/data", "--cancel")

@@ -39,8 +39,8 @@ def recover(
     """
     if cancel and (lost is not None or elect_behind or accept_data_loss or while_running):
         raise CommandError("--cancel goes with no other flag", MISUSED)
-    if accept_data_loss and lost is None:
-        raise CommandError("--accept-data-loss needs --lost", MISUSED)
+    if lost is None and (elect_behind or accept_data_loss or while_running):
+        raise CommandError("a recovery needs --lost, as in --lost 0,1", MISUSED)
     if lost is not None and not re.fullmatch(r"[0-9]{1,10}(,[0-9]{1,10})*", lost):
         raise CommandError(f"--lost takes broker ids, as in 0,1, and not {lost!r}", MISUSED)
 
