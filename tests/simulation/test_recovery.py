@@ -7,6 +7,7 @@ import pytest
 
 from ottla.controller.recovery.checks import SILENCE_MS
 from ottla.controller.recovery.order import Order, OrderFile
+from ottla.log.log import Log
 from ottla.log.store import STRAY_SUFFIX
 from ottla.protocol.errors import ErrorCode
 from ottla.raft.storage import read_log
@@ -229,6 +230,33 @@ async def test_a_survivor_that_stopped_first_leads_if_the_order_says_so(world, c
 
     await give_order(world, survivor, lost, elect_behind=True)
     cluster.heal()
+    await cluster.converge()
+
+    assert await cluster.read(orders) == [b"paid"]
+
+
+@pytest.mark.parametrize("in_sync", [True, False])
+@story()
+async def test_a_topic_that_elects_uncleanly_waits_for_a_slow_survivor(
+    world, cluster, monkeypatch, in_sync
+):
+    *lost, survivor = cluster.machines
+    orders = await cluster.create(
+        "orders", on=cluster.machines, unclean_leader_election_enable="true"
+    )
+    await cluster.write(orders, b"paid")
+    if not in_sync:
+        await survivor.shut_down()
+    await lose(world, cluster, *lost)
+    recover_log = Log.recover
+
+    async def recover_slowly(log, **options):  # An emptied broker has nothing to read.
+        if log.folder.exists:
+            await survivor.clock.sleep(NOTICED_MS)
+        await recover_log(log, **options)
+
+    monkeypatch.setattr(Log, "recover", recover_slowly)
+    await recover(world, cluster, survivor, lost)
     await cluster.converge()
 
     assert await cluster.read(orders) == [b"paid"]

@@ -119,8 +119,9 @@ class Brokers:
             and (report.tip is None or report.leader_epoch == state.leader_epoch)
         }
         topic, is_live = self._image.topics_by_id[key[0]], self._image.is_live
-        unclean = (
-            unclean or self._config().topic_config(topic.config).unclean_leader_election_enable
+        unclean = unclean or (
+            self._config().topic_config(topic.config).unclean_leader_election_enable
+            and not partitions.awaits_last_copy(state, tips)
         )
         if (elected := partitions.elect(state, tips, is_live, False)) is not state or not unclean:
             return elected

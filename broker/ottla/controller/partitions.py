@@ -139,6 +139,18 @@ def elect(
     )
 
 
+def awaits_last_copy(state: PartitionState, tips: Mapping[int, Tip | None]) -> bool:
+    """After a loss of disks, only empty logs have told, and one that has not may hold records.
+
+    An emptied broker has no logs to open, so it is live long before one that has kept its disk.
+    """
+    return (
+        not state.eligible
+        and any(node not in tips for node in state.replicas)
+        and not any(tip[1] for tip in tips.values() if tip is not None)
+    )
+
+
 def _changed(state: PartitionState) -> PartitionState:
     return replace(state, partition_epoch=state.partition_epoch + 1)
 

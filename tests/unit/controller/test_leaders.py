@@ -71,3 +71,22 @@ def test_only_an_unclean_election_takes_a_replica_that_is_behind(unclean):
     desk.settle()
     desk.ask(Elect("orders", 0, unclean))
     assert desk.state("orders").isr == ((1,) if unclean else ())
+
+
+@pytest.mark.parametrize("ended_by", ["a person", "the last report"])
+def test_an_empty_log_does_not_elect_itself_while_a_fuller_one_may_come(ended_by):
+    desk = Desk(3)
+    config = {"min.insync.replicas": "1", "unclean.leader.election.enable": "true"}
+    desk.create("orders", on=[[1, 2]], config=config)
+    desk.stop(2)
+    desk.stop(1)
+    desk.start(1, disk=1)
+    desk.settle()
+    assert desk.state("orders").isr == ()
+
+    if ended_by == "a person":
+        desk.ask(Elect("orders", 0, True))
+    else:
+        desk.start(2)
+        desk.settle()
+    assert 1 in desk.state("orders").isr
