@@ -262,6 +262,29 @@ async def test_a_topic_that_elects_uncleanly_waits_for_a_slow_survivor(
     assert await cluster.read(orders) == [b"paid"]
 
 
+@story(brokers=4)
+async def test_a_running_survivor_feeds_a_lost_broker_whose_restarts_it_missed(world, cluster):
+    controller, follower, survivor, unaware = cluster.machines
+    assert cluster.controller is controller
+    orders = await cluster.create("orders", on=[unaware, follower])
+    await cluster.write(orders, b"paid")
+    for machine in (survivor, unaware):
+        cluster.sever(controller, machine)
+    cluster.sever(follower, survivor)
+    for _ in range(2):  # The leader learns each broker epoch from the follower alone.
+        follower.crash()
+        follower.start()
+        await world.sleep(500)
+    cluster.isolate(controller, follower, how=Cut.RESET)  # What was held back never arrives.
+    await lose(world, cluster, controller, follower)
+    world.network.mend()
+
+    await recover(world, cluster, survivor, [controller, follower])
+    await cluster.converge()
+
+    assert await cluster.read(orders) == [b"paid"]
+
+
 @story()
 async def test_an_order_is_refused_while_the_quorum_is_alive(world, cluster):
     hasty = cluster.others(cluster.controller)[0]

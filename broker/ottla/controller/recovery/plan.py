@@ -11,7 +11,7 @@ from ottla.host.disk import Disk
 from ottla.host.network import Address
 from ottla.log.folder import FOLDER_NAME, LogId, read_topic_id
 from ottla.metadata.image import ClusterImage
-from ottla.metadata.records import NO_LEADER, PartitionState
+from ottla.metadata.records import NO_LEADER, BrokerChanged, PartitionState
 from ottla.metadata.view import MetadataView
 from ottla.peers.lineage import Lineage
 from ottla.raft.log import RaftLog
@@ -103,7 +103,9 @@ class Plan:
         image = ClusterImage.from_bytes(self.image.to_bytes())
         image.next_producer_id += PRODUCER_ID_LEAP
         for node_id, registration in image.brokers.items():
-            image.brokers[node_id] = replace(registration, fenced=True)
+            # A running survivor keeps its own epoch, and refuses a follower whose epoch went back.
+            broker_epoch = registration.epoch + (LEAP if node_id in self.lost else 0)
+            image.apply(BrokerChanged(replace(registration, epoch=broker_epoch, fenced=True)))
         for topic in image.topics.values():
             topic.partitions = [self._leaderless(state) for state in topic.partitions]
         recoveries = (*self.log.snapshot.lineage.recoveries, recovery_id)
