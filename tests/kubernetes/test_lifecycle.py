@@ -3,6 +3,7 @@
 import pytest
 
 from tests.harness.kubernetes.cluster import CommandFailed, Namespace
+from tests.harness.manual import commands
 from tests.kubernetes.clients import (
     anonymous,
     create_orders,
@@ -141,14 +142,13 @@ def test_an_operator_with_another_image_restarts_no_broker(kubernetes, namespace
 def test_the_quick_start(kubernetes):
     """The part of `make kind-up` that comes after kind's own commands, and what follows it."""
     default = Namespace(kubernetes, "default")
+    first, *rest = commands("README.md", "## On Kubernetes")
+    assert first == "make kind-up"
     try:
         context = f"KIND_CONTEXT={kubernetes.context}"
         kubernetes.run("make", "-f", "kind.mk", "kind-install", context)
-        default.kubectl("apply", "-f", "examples/topic.yaml", "-f", "examples/user.yaml")
-        default.kubectl("wait", "--for=condition=Ready", "kafkatopic/orders", "kafkauser/shop")
-        ottla(default, "produce", "--topic", "orders", stdin="hello\n")
-        reading = ("--topic", "orders", "--from-beginning", "--max-messages", "1")
-        assert ottla(default, "consume", *reading) == "hello\n"
+        printed = [kubernetes.run("bash", "-o", "pipefail", "-c", line) for line in rest]
+        assert printed[-1] == "hello\n"
     finally:
         default.kubectl("delete", "kafkauser/shop", "--ignore-not-found")
         default.kubectl("delete", CLUSTER, "kafkatopic/orders", "--ignore-not-found")

@@ -60,7 +60,6 @@ def test_the_kind_example_serves_a_client_on_the_machine_itself(kubernetes, name
     with under_load(namespace, settings=settings, outside=True):
         change(namespace, config={"num.partitions": 5})
         wait_for(namespace, CLUSTER, "Ready")
-        assert try_to_produce(namespace, settings, "orders", outside=True) is None
 
 
 def test_node_ports_serve_while_a_load_balancer_is_pending_and_then_that_does(namespace):

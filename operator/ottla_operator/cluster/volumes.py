@@ -54,7 +54,7 @@ def loss(
         return Waiting(
             "NoQuorum",
             f"no controller answers, and the volumes of {pods} are empty; "
-            "if those held most of the votes, restore them",
+            "if those held most of the votes, restore them, or see `ottla recover --help`",
         )
     return Refused(
         "VolumesLost",
