@@ -88,6 +88,26 @@ async def test_one_survivor_of_three_brings_back_every_record(world, cluster, su
     assert order_file(survivor).read() is None
 
 
+@story(seeds=[1, 2])
+async def test_new_disks_that_the_last_controller_heard_from_are_still_new(world, cluster):
+    survivor = cluster.controller
+    lost = cluster.others(survivor)
+    orders = await cluster.create("orders", on=cluster.machines)
+    await cluster.write(orders, b"paid")
+    for machine in lost:
+        cluster.wipe(machine)
+    await world.until(lambda: len(world.said("Fencing")) == 2)
+    for machine in lost:
+        machine.start()
+    await world.sleep(NOTICED_MS)
+    assert world.said("is back on a new disk")  # Written to its log, and never committed.
+
+    await recover(world, cluster, survivor, lost)
+    await cluster.converge()
+
+    assert await cluster.read(orders) == [b"paid"]
+
+
 @story(brokers=2)
 async def test_the_second_of_two_brokers_takes_over_from_the_only_voter(world, cluster):
     voter, observer = cluster.machines

@@ -1,7 +1,6 @@
 """Carries out a person's order to recover a lost quorum, before the broker joins any."""
 
 import logging
-from uuid import UUID
 
 from msgspec.structs import replace
 
@@ -62,8 +61,8 @@ class Recovery:
                 complain_at_ms = clock.now_ms() + COMPLAIN_EVERY_MS
                 logger.warning("Waiting to recover the quorum: %s", reason)
             await clock.sleep(PROBE_INTERVAL_MS)
-        disks: list[UUID] = [self._me.disk_id]
-        disks += (each.disk_id for node, each in answers.items() if each and node not in plan.lost)
+        # Emptied ones too: the last controller may have sent them its log.
+        disks = [self._me.disk_id, *(each.disk_id for each in answers.values() if each)]
         internal = self._config.internal_listener
         address = internal.advertised if internal else None
         return RaftLog(plan.snapshot(order.id, election.epoch, address, disks), [])

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from ottla.controller.recovery.plan import Plan, RecoveryRefused
 from ottla.raft.founding import Standing
+from ottla.raft.messages import Replica
 
 # Brokers that are started together do not all listen at once.
 SILENCE_MS = 10_000
@@ -34,7 +35,7 @@ def _check(plan: Plan, other: Standing, tip: tuple[int, int]) -> None:
     node_id, known_disk = other.node_id, plan.known_disk(other.node_id)
     if other.controller_id is not None:
         raise RecoveryRefused(f"the quorum is alive: broker {other.controller_id} leads it")
-    if node_id in plan.lost and other.disk_id == known_disk:
+    if node_id in plan.lost and plan.relies_on(Replica(node_id, other.disk_id)):
         raise RecoveryRefused(f"broker {node_id} is not lost: it is running on its old disk")
     if tip > plan.log.tip:
         raise RecoveryRefused(f"broker {node_id} has newer metadata: recover from that one")

@@ -85,6 +85,14 @@ class Plan:
             return self.image.brokers[node_id].profile.disk_id
         return next((each.disk_id for each in self.log.voting if each.node_id == node_id), None)
 
+    def relies_on(self, replica: Replica) -> bool:
+        """Being registered is not enough: a doomed controller may have taken in an emptied disk."""
+        node_id = replica.node_id
+        return replica in self.log.voting or (
+            replica.disk_id == self.known_disk(node_id)
+            and any(state.counts_on(node_id) for _, state in self.image.partitions())
+        )
+
     def copies(self, state: PartitionState) -> tuple[int, ...]:
         """The survivors that hold some of it. One that is only being added may be long outdated."""
         return tuple(
@@ -99,7 +107,7 @@ class Plan:
     def snapshot(
         self, recovery_id: UUID, epoch: int, address: Address | None, disks: Collection[UUID]
     ) -> Snapshot:
-        """The start of the new quorum's log. `disks` are those of the survivors."""
+        """The start of the new quorum's log. `disks` are those that may follow it."""
         image = ClusterImage.from_bytes(self.image.to_bytes())
         image.next_producer_id += PRODUCER_ID_LEAP
         for node_id, registration in image.brokers.items():
