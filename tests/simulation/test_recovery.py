@@ -282,6 +282,28 @@ async def test_a_topic_that_elects_uncleanly_waits_for_a_slow_survivor(
     assert await cluster.read(orders) == [b"paid"]
 
 
+@story()
+async def test_a_survivor_keeps_what_it_had_copied_of_a_compacted_log(world, cluster):
+    *lost, survivor = cluster.machines
+    table = await cluster.create("table", on=[lost[0]], cleanup_policy="compact")
+    await world.finish(cluster.producer.write(table, (b"key", b"precious")))
+    await cluster.mover.configure_cluster({"follower.replication.throttled.rate": 1})
+    await cluster.mover.configure_topic("table", {"follower.replication.throttled.replicas": "*"})
+    assert await cluster.mover.reassign(table, [survivor.node_id]) == ErrorCode.NONE
+    await world.until(lambda: survivor.replica(table) and survivor.replica(table).log.synced_offset)
+    assert not cluster.state(table).counts_on(survivor.node_id)
+    world.doomed.add(table)
+    world.history.deleted(table)
+    await lose(world, cluster, *lost)
+
+    await recover(world, cluster, survivor, lost)
+    await world.until(lambda: survivor.ready)
+    await world.sleep(NOTICED_MS)
+
+    assert b"precious" in strays(survivor)["table-0"]
+    await world.finish(cluster.admin.delete([table]))
+
+
 @story(brokers=4)
 async def test_a_running_survivor_feeds_a_lost_broker_whose_restarts_it_missed(world, cluster):
     controller, follower, survivor, unaware = cluster.machines

@@ -212,7 +212,8 @@ class Replicas:
         if partition.log.damage is not None:
             self._handle_damage(partition)
         elif partition.must_start_over(self._config.node_id):
-            self._cut(partition, partial(partition.log.reset, 0))
+            # With no replica in sync to copy from, this may be all that is left of the partition.
+            self._cut(partition, partial(partition.log.reset, 0, keep_files=not state.isr))
         elif state.leader == NO_LEADER:
             self._report(partition)
         elif state.leader == self._config.node_id:
