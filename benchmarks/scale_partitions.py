@@ -1,5 +1,6 @@
 """Three Ottla brokers with 1,000 and with 10,000 partitions, each allowed 1,024 open files."""
 
+import itertools
 import multiprocessing
 import resource
 import statistics
@@ -13,6 +14,7 @@ from benchmarks import machine
 from benchmarks.benchmark import Benchmark, Figure, Sample, Size, unprepared
 from benchmarks.clients import BenchmarkError
 from benchmarks.systems import OTTLA, Cluster, System
+from ottla.log.contents import CHECKPOINT
 from ottla.protocol.messages.metadata import MetadataRequest, MetadataRequestTopic
 from tests.harness.batches import batch
 from tests.harness.topics import Partition, create_topic, produce_request
@@ -24,7 +26,6 @@ PARTITIONS_PER_TOPIC = 100
 OPEN_FILES = 1024
 BUSY_REQUESTS = 500
 BUSY_ROUNDS = 5
-SETTLE_S = 65  # Each log is checkpointed a minute after its last record.
 IDLE_S = 10
 SETTINGS = {"auto.leader.rebalance.enable": False}
 
@@ -37,8 +38,8 @@ def run(system: System, size: Size) -> Iterator[Sample]:
     # In another process, since a lowered limit cannot be raised again.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as elsewhere:
         few, many = (
-            elsewhere.submit(_measure, system, count, tempfile.gettempdir(), settle_s).result()
-            for count, settle_s in ((topics, 0), (10 * topics, SETTLE_S))
+            elsewhere.submit(_measure, system, count, tempfile.gettempdir(), rests).result()
+            for count, rests in ((topics, False), (10 * topics, True))
         )
     count = f"{10 * topics * PARTITIONS_PER_TOPIC:,} partitions"
     for name in (CREATION, FAILOVER, RESTART):
@@ -49,7 +50,7 @@ def run(system: System, size: Size) -> Iterator[Sample]:
     yield Figure(f"Memory of a broker, peak, {count}", "MiB", limit=400), many[MEMORY]
 
 
-def _measure(system: System, topics: int, directory: str, settle_s: float) -> dict[str, float]:
+def _measure(system: System, topics: int, directory: str, rests: bool) -> dict[str, float]:
     tempfile.tempdir = directory
     resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
     with system.cluster(3, SETTINGS) as cluster, WireClient(cluster.bootstrap) as client:
@@ -63,10 +64,10 @@ def _measure(system: System, topics: int, directory: str, settle_s: float) -> di
             partitions += created
         found = {CREATION: time.monotonic() - started_s}
 
-        time.sleep(settle_s)
-        wait_until(lambda: _percent_busy(cluster, 1) < 20, "the brokers to rest", timeout_s=300)
-        found[IDLE] = _percent_busy(cluster, IDLE_S if settle_s else 1)
-        found[BUSY] = _cost_of_requests(cluster, busy) / alone_s
+        if rests:
+            _wait_for_checkpoints(cluster, partitions)
+            found[IDLE] = _percent_busy(cluster, IDLE_S)
+            found[BUSY] = _cost_of_requests(cluster, busy) / alone_s
         found[MEMORY] = max(machine.peak_resident_mib(each.pid) for each in cluster.brokers)
 
         victim, last = cluster.brokers[-1], partitions[-1].topic_name
@@ -94,6 +95,13 @@ def _write_to_each(partitions: list[Partition]) -> None:
         (topic,) = connection.request(produce_request(*writes)).responses
         if any(each.error_code for each in topic.partition_responses):
             raise BenchmarkError("a write to a new partition failed")
+
+
+def _wait_for_checkpoints(cluster: Cluster, partitions: list[Partition]) -> None:
+    """Each log gets one a minute after its last record. Only then is it idle."""
+    for broker, each in itertools.product(cluster.brokers, partitions):
+        path = broker.data_dir / f"{each.topic_name}-{each.index}" / CHECKPOINT
+        wait_until(path.exists, "a checkpoint", timeout_s=300, interval_s=1)
 
 
 def _check_records(client: WireClient, partitions: list[Partition]) -> None:
