@@ -66,8 +66,11 @@ class Cluster:
 
     def _metadata(self, call: Call, request: MetadataRequest) -> None:
         brokers = self._live_brokers(call)
+        # When the last broker stops, none is live. Told so, librdkafka can forget every address
+        # that it has, and never connect again (librdkafka#5301).
+        listed = brokers or endpoints(self._view.image, call.listener_name, [self._config.node_id])
         response = MetadataResponse(
-            brokers=[MetadataResponseBroker(**broker._asdict()) for broker in brokers],
+            brokers=[MetadataResponseBroker(**broker._asdict()) for broker in listed],
             cluster_id=self._cluster_id,
             controller_id=self._controller_among(brokers),
             topics=self._topics(call, request, {broker.node_id for broker in brokers}),
