@@ -26,6 +26,6 @@ def unavailable(reason: str):
 
 def cache_dir(*parts: str) -> Path:
     """A directory, ignored by git, that keeps downloads and builds from one run to the next."""
-    path = REPOSITORY.joinpath(".cache", *parts)
+    path = REPOSITORY.joinpath(".cache", *parts).resolve()  # npm fails behind a symbolic link.
     path.mkdir(parents=True, exist_ok=True)
     return path
