@@ -48,7 +48,7 @@ def run(system: System, size: Size) -> Iterator[Sample]:
         _wait_until_each_has_a_record(members)
         if not all(fetched_partitions(each.receive())[0].records for each in waiting):
             raise BenchmarkError("a connection did not get the record")
-        yield Figure("One record to all of them", "s"), time.monotonic() - started_s
+        yield Figure("One record to every group and connection", "s"), time.monotonic() - started_s
 
         commits = threads.map(lambda member: member.commit(asynchronous=False)[0], members)
         yield Figure("Groups that committed", floor=groups), sum(it.offset == 2 for it in commits)
