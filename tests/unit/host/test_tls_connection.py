@@ -16,8 +16,12 @@ from ottla.host.tls_connection import CHUNK_BYTES
 from ottla.host.tls_send_queue import RECORD_BYTES, SLICE_BYTES
 from ottla.testing.ports import free_ports
 from tests.harness.certificates import Authority
+from tests.harness.waiting import DEADLINE_S
 from tests.security.key_updates import KeyUpdater
+from tests.security.renegotiations import Renegotiator
 from tests.unit.host.test_sockets import MIB, Peer, framed
+
+ALERT_BYTES = 31  # As TLS 1.2 seals one with AES-GCM.
 
 
 @pytest.fixture(scope="module")
@@ -116,6 +120,20 @@ def test_key_updates_leave_the_loop_its_turns(files, tmp_path):
                 await asyncio.sleep(0)
                 turns += 1
         assert turns > 3
+
+    uvloop.run(scenario())
+
+
+def test_refusals_to_renegotiate_do_not_pile_up(files, tmp_path):
+    async def scenario():
+        address, accepted = await listen(files)
+        client = await asyncio.to_thread(Renegotiator, address, files.context(), tmp_path / "keys")
+        peer = await accepted
+        with contextlib.closing(client):
+            client.send(attempts=3, data=framed(b"after a few"))
+            assert await peer.frames.get() == b"after a few"
+            client.send(attempts=RECORD_BYTES // ALERT_BYTES + 1, data=b"")
+            await asyncio.wait_for(peer.closed.wait(), DEADLINE_S)
 
     uvloop.run(scenario())
 
