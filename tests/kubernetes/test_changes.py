@@ -65,7 +65,6 @@ def test_a_dynamic_setting_comes_and_goes_with_no_restart(namespace):
 
 
 def test_another_setting_restarts_one_pod_at_a_time_though_the_operator_is_killed(namespace):
-    """With O8 and O17."""
     ottla(namespace, "topics", "--create", "--topic", "lonely", "--replication-factor=1")
     with under_load(namespace), one_pod_at_a_time(namespace) as stopped:
         controller, before = wait_for_controller(namespace, PODS), pod_uids(namespace)
@@ -107,7 +106,6 @@ def test_a_broker_is_added_filled_drained_and_removed(namespace):
 
 
 def test_the_ca_is_replaced_while_connections_live_and_nothing_restarts(namespace):
-    """O12."""
 
     def trusted(secret):
         return x509.load_pem_x509_certificates(secret_data(namespace, secret)["ca.crt"].encode())

@@ -47,7 +47,6 @@ def delete_cluster(namespace):
 
 
 def test_an_open_cluster_sleeps_is_deleted_and_comes_back_from_its_volume(namespace):
-    """With O1 and O15."""
     cluster = example_cluster(replicas=1, listeners=[OPEN])
     cluster["metadata"]["labels"] = {"app.kubernetes.io/instance": "tracked"}
     namespace.apply(cluster)

@@ -70,7 +70,6 @@ def restart_all(namespace):
 
 
 def test_evictions_take_turns_while_the_operator_is_down(kubernetes, namespace):
-    """O14."""
     with operator_stopped(kubernetes), under_load(namespace):
         eventually(lambda: evict(namespace, PODS[0]), "the first eviction")
         assert not evict(namespace, PODS[1])
@@ -81,7 +80,6 @@ def test_evictions_take_turns_while_the_operator_is_down(kubernetes, namespace):
 
 
 def test_a_stalled_change_of_labels_costs_no_claim(namespace):
-    """O2."""
     claims = {each["metadata"]["uid"] for each in namespace.list("pvc")}
     with under_load(namespace):
         change(namespace, pod={"labels": {"team": "data"}, "nodeSelector": {"no": "where"}})
@@ -93,7 +91,6 @@ def test_a_stalled_change_of_labels_costs_no_claim(namespace):
 
 
 def test_a_fix_reaches_a_cluster_that_is_all_down(namespace):
-    """O9."""
     with through_outage(namespace):
         change(namespace, resources={"requests": {"memory": "100Ti"}})
         wait_for(namespace, CLUSTER, "Reconciling", saying="Insufficient memory")
@@ -108,7 +105,6 @@ def test_a_fix_reaches_a_cluster_that_is_all_down(namespace):
 
 
 def test_the_quorum_forms_by_itself_once_the_names_of_peers_resolve(kubernetes, namespace):
-    """O11."""
     with operator_stopped(kubernetes), through_outage(namespace):
         service = namespace.get("service/demo-kafka-brokers")
         namespace.kubectl("delete", "service/demo-kafka-brokers")
@@ -129,7 +125,6 @@ def test_the_quorum_forms_by_itself_once_the_names_of_peers_resolve(kubernetes, 
 
 
 def test_an_operator_that_returns_after_everything_expired_recovers(kubernetes, namespace):
-    """O13."""
     long_ago = datetime.now(UTC) - certificates.AUTHORITY_LIFETIME - timedelta(days=1)
     authority = certificates.new_authority("demo CA", long_ago)
     held = secret_data(namespace, "demo-kafka-brokers")

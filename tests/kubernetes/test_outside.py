@@ -96,7 +96,6 @@ def test_node_ports_serve_while_a_load_balancer_is_pending_and_then_that_does(na
 
 
 def test_a_listener_shows_the_users_own_certificate_and_follows_it(namespace):
-    """O12."""
     authority = certificates.new_authority("company", datetime.now(UTC))
     host = f"demo-kafka-0.demo-kafka-brokers.{namespace.name}.svc"
 

@@ -36,7 +36,7 @@ def fill_bulk(namespace, *options):
 
 
 def test_from_one_to_five_and_back_with_the_controller_killed_at_each_step(namespace):
-    """O16, and then up again over the old volumes."""
+    """It ends by growing again over the old volumes."""
     start_cluster(namespace, replicas=1, config={})
     with under_load(namespace, smallest_isr=0):
         for replicas in (3, 5, 3, 4):
@@ -56,7 +56,6 @@ def test_from_one_to_five_and_back_with_the_controller_killed_at_each_step(names
 
 
 def test_a_slow_drain_removes_nothing_early_outlives_kills_and_can_be_reverted(namespace):
-    """O6 and O7."""
     start_cluster(namespace, replicas=4, listeners=NODE_PORTS)
     fill_bulk(namespace)
 
@@ -92,7 +91,7 @@ def test_a_slow_drain_removes_nothing_early_outlives_kills_and_can_be_reverted(n
 
 
 def test_a_partition_at_risk_holds_up_a_roll_and_is_named(namespace):
-    """O8. Until the drain has copied it, broker 3 has one of the two replicas that it needs."""
+    """Until the drain has copied it, broker 3 has one of the two replicas that it needs."""
     start_cluster(namespace, replicas=4)
     fill_bulk(namespace, "--replication-factor=2", "--config=min.insync.replicas=2")
     with under_load(namespace):

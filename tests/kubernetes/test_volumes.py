@@ -88,7 +88,6 @@ def test_claims_grow_one_is_lost_and_rebuilt_and_then_all_are_lost(namespace):
 
 
 def test_the_disk_of_another_cluster_is_refused_and_not_wiped(namespace):
-    """O15."""
     namespace.apply(example_cluster(replicas=2, config={"default.replication.factor": 2}))
     old_id = wait_for(namespace, CLUSTER, "Ready")["status"]["clusterId"]
     write_note(namespace)

@@ -66,7 +66,6 @@ def test_killing_the_operator_after_any_write_changes_only_the_timing(world, wri
 
 
 def test_certificates_are_renewed_whatever_else_fails(world):
-    """O10 and O13."""
     world.settle()
     signer, now = authorities(world).signer, datetime.now(UTC)
     old = certificates.issue(
