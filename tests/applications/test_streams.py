@@ -120,7 +120,9 @@ def test_counts_are_exact_while_brokers_and_the_application_are_killed(
             changelog = wait_for_topic(client, "count-words-totals-changelog")
             repartition = wait_for_topic(client, "count-words-totals-repartition")
             wait_until(lambda: stored(changelog) < text.sent.total() / 2, "compaction")
-            assert all(each.start_offset() > 0 for each in repartition.partitions)
+            wait_until(
+                lambda: all(each.start_offset() > 0 for each in repartition.partitions), "the purge"
+            )
 
 
 def stored(topic):

@@ -151,7 +151,8 @@ class Running:
             self.process.kill()
             self.process.wait()
             for child in children:
-                child.kill()
+                with contextlib.suppress(psutil.NoSuchProcess):  # It stops with its parent.
+                    child.kill()
 
 
 def bootstrap_of(up):

@@ -11,7 +11,7 @@ from tests.harness.clusters import QUICK
 from tests.harness.configs import BROKER, TOPIC, wait_for_overrides
 from tests.harness.moves import wait_for_leader
 from tests.harness.topics import create_topic, wait_for_topic
-from tests.harness.waiting import wait_until
+from tests.harness.waiting import DEADLINE_S, wait_until
 
 VALUE = bytes(500_000)
 
@@ -103,7 +103,7 @@ def test_cancelled_move_fails_its_command_and_leaves_no_throttle(
     assert "Cancelled 1 move." in output(call("reassign", "--cancel", "--topic", topic.name))
 
     moving.expect("was cancelled, or replaced")
-    assert moving.process.wait() == 1
+    assert moving.process.wait(DEADLINE_S) == 1
     assert replicas_of(call, topic.name) == [[0]]
     wait_until_unthrottled(client, topic.name)
     assert output(call("reassign", "--cancel", "--all")) == "Cancelled 0 moves.\n"

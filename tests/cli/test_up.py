@@ -1,12 +1,12 @@
 import re
-import urllib.request
 
 import pytest
 
 from ottla.config import load_config
 from tests.cli.commands import ANY_PORTS, bootstrap_of, complaint, has_ended, ottla, output, shell
+from tests.harness.metrics import DIRECT
 from tests.harness.topics import create_topic, wait_for_topic
-from tests.harness.waiting import wait_until
+from tests.harness.waiting import DEADLINE_S, wait_until
 from tests.harness.wire import WireClient
 
 
@@ -19,7 +19,7 @@ def test_quick_start_works_as_printed_and_the_same_data_brings_the_cluster_back(
     )
     assert consumed == "hello\n"
     assert re.search(r"greetings: 1 partition.*\n.*\n +0 +\d +\d,\d,\d +\d,\d,\d", described)
-    with urllib.request.urlopen(up.expect(r"http://\S+")[0]) as metrics:
+    with DIRECT.open(up.expect(r"http://\S+")[0], timeout=DEADLINE_S) as metrics:
         assert b'messagesin_total{topic="greetings"}' in metrics.read()
 
     brokers = up.children()

@@ -1,7 +1,7 @@
 """Real sockets and real files."""
 
 import asyncio
-import socket
+from contextlib import ExitStack
 from random import Random
 from types import SimpleNamespace
 
@@ -9,8 +9,8 @@ import pytest
 import uvloop
 
 from ottla.host.files import RealDisk
-from ottla.host.network import Address
 from ottla.host.sockets import SocketNetwork
+from ottla.testing.ports import free_ports
 
 MIB = 1 << 20
 
@@ -40,10 +40,10 @@ class Peer:
 
 class Server:
     async def start(self, limit_bytes=64 * MIB):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.address = Address(*probe.getsockname())
         self._accepted = asyncio.Queue()
-        await SocketNetwork(limit_bytes).listen(self.address, self._accept, 32 * MIB)
+        with ExitStack() as held:
+            (self.address,) = free_ports(1, held)
+            await SocketNetwork(limit_bytes).listen(self.address, self._accept, 32 * MIB)
         return self
 
     async def connect(self):
