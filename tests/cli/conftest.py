@@ -1,10 +1,12 @@
 import functools
 import socket
+from contextlib import ExitStack
 
 import pytest
 
 from ottla.cli.target import BOOTSTRAP_VARIABLE
 from ottla.testing import LocalCluster
+from ottla.testing.ports import free_ports
 from tests.cli.commands import Running, ottla, ottla_here
 from tests.harness.clusters import QUICK
 from tests.harness.topics import fresh_name
@@ -57,10 +59,8 @@ def start(tmp_path):
 @pytest.fixture
 def free_port():
     """Kept from other tests by a socket that does not listen. A broker can still bind it."""
-    with socket.socket() as holder:
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", 0))
-        yield holder.getsockname()[1]
+    with ExitStack() as held:
+        yield free_ports(1, held)[0].port
 
 
 @pytest.fixture

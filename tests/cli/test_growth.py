@@ -7,20 +7,12 @@ from confluent_kafka import Consumer, TopicPartition
 from ottla.config import load_config
 from ottla.protocol.describe_brokers import DescribeBrokersRequest
 from ottla.protocol.errors import ErrorCode
-from ottla.protocol.messages.metadata import MetadataRequest
 from ottla.testing import LocalCluster
 from tests.harness.topics import create_topic
 from tests.harness.waiting import wait_until
 from tests.harness.wire import WireClient
 
 SETTINGS = {"offsets.topic.num.partitions": 4}
-
-
-def partitions_of(client, name):
-    (topic,) = (
-        each for each in client.request(MetadataRequest(topics=None)).topics if each.name == name
-    )
-    return topic.partitions
 
 
 def consumer_of(cluster):
@@ -35,12 +27,11 @@ def test_offsets_of_a_grown_cluster_outlive_its_first_disk(tmp_path):
 
     with LocalCluster(3, SETTINGS, tmp_path) as cluster:
         with WireClient(cluster.bootstrap) as client:
-            wait_until(
-                lambda: all(
-                    len(p.isr_nodes) == 3 for p in partitions_of(client, "__consumer_offsets")
-                ),
-                "three replicas of the offsets",
-            )
+
+            def isr_sizes():
+                return [len(p.isr_nodes) for p in client.describe("__consumer_offsets").partitions]
+
+            wait_until(lambda: isr_sizes() == [3] * 4, "three replicas of the offsets")
         wait_until(
             lambda: "voters are now [0, 1, 2]" in cluster.brokers[0].log_path.read_text(), "voters"
         )
@@ -62,13 +53,14 @@ def test_replicas_are_kept_in_different_racks():
         cluster.add_broker()
         with WireClient(cluster.bootstrap) as client:
             name = create_topic(client, partitions=9, replicas=2).name
-            assert all(2 in each.replica_nodes for each in partitions_of(client, name))
+            partitions = client.describe(name).partitions
+            assert [2 in each.replica_nodes for each in partitions] == [True] * 9
 
 
 def test_broker_without_a_quorum_does_not_tell_the_operator_that_all_is_well():
     with LocalCluster(3) as cluster:
         survivor, *others = cluster.brokers
-        internal = load_config(survivor.data_dir.parent / "server.properties").internal_listener
+        internal = load_config(survivor.config_path).internal_listener
         with WireClient(str(internal.advertised)) as client:
             connection = client.connect(internal.advertised)
             assert connection.request(DescribeBrokersRequest(), 0).error_code == ErrorCode.NONE

@@ -228,8 +228,8 @@ def test_a_bad_edit_changes_nothing_and_holds_up_no_other(world, name, spec, say
 def test_a_topic_that_the_brokers_refuse_holds_up_no_other(world, name):
     huge = world.topic(f"{name}-huge", partitions=2**31 - 1)
     misnamed = world.topic("dots", topicName="..")
-    world.settle(world.topic(name, replicas=1))
-    assert world.events(huge._replace(name=name)) == []
+    world.settle(good := world.topic(name, replicas=1))
+    assert world.events(good) == []
     assert world.says(huge).startswith("Stalled Rejected: spec")
     assert world.says(misnamed).startswith("Stalled InvalidSpec: spec.topicName")
 

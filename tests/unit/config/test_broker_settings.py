@@ -6,18 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ottla.config import BrokerConfig, ConfigError, Listener, foreign
+from ottla.config import ConfigError, Listener, foreign
 from ottla.config.broker import BROKER_KEYS
 from ottla.host.network import Address
-
-config_of = BrokerConfig.from_properties
-
-
-def refusal(properties):
-    with pytest.raises(ConfigError) as caught:
-        config_of(properties)
-    assert str(caught.value).isprintable()
-    return str(caught.value)
+from tests.unit.config.reading import config_of, refusal
 
 
 def test_with_no_settings_a_broker_is_alone_on_loopback_and_syncs():

@@ -1,7 +1,8 @@
 import pytest
 
-from ottla.config import BrokerConfig, ConfigError, Listener
+from ottla.config import ConfigError, Listener
 from ottla.host.network import Address
+from tests.unit.config.reading import config_of
 
 MEMBER = {
     "node.id": "1",
@@ -10,10 +11,6 @@ MEMBER = {
     "listener.security.protocol.map": "CONTROLLER:PLAINTEXT",
     "controller.quorum.voters": "2@[fd00::2]:9093, 1@one.test:9093",
 }
-
-
-def config_of(properties):
-    return BrokerConfig.from_properties(properties, host_name=lambda: "machine.test")
 
 
 def test_member_advertises_its_machine_to_clients_and_its_seed_to_peers():

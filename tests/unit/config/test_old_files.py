@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from ottla.config import BrokerConfig, ConfigError
 from ottla.host.network import Address
+from tests.unit.config.reading import config_of, refusal
 
 # The keys and values of the file that Kafka shipped up to 3.9.
 WITH_ZOOKEEPER = {
@@ -27,16 +27,6 @@ WITH_ZOOKEEPER = {
     "zookeeper.connection.timeout.ms": "18000",
     "group.initial.rebalance.delay.ms": "0",
 }
-
-
-def config_of(properties):
-    return BrokerConfig.from_properties(properties, host_name=lambda: "machine.test")
-
-
-def refusal(properties):
-    with pytest.raises(ConfigError) as caught:
-        config_of(properties)
-    return str(caught.value)
 
 
 @pytest.mark.parametrize("extra", [{}, {"port": "9093"}, {"listeners": "PLAINTEXT://:9093"}])

@@ -2,26 +2,19 @@
 
 import asyncio
 import functools
-from dataclasses import dataclass
-from random import Random
-from types import SimpleNamespace
 from uuid import UUID
 
 import pytest
 
-from ottla.api import consumer_groups, group_deletion, group_listing, groups, offsets
-from ottla.groups.shard import STALL_MS, GroupShard
-from ottla.host import Host
-from ottla.metadata.view import MetadataView
-from ottla.protocol.errors import ApiError, ErrorCode
+from ottla.groups.shard import STALL_MS
+from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages import offset_commit, offset_fetch
 from ottla.protocol.messages.consumer_group_heartbeat import ConsumerGroupHeartbeatRequest
 from ottla.protocol.messages.delete_groups import DeleteGroupsRequest
 from ottla.protocol.messages.describe_groups import DescribeGroupsRequest
-from ottla.protocol.messages.heartbeat import HeartbeatRequest
 from ottla.protocol.messages.leave_group import LeaveGroupRequest, MemberIdentity
 from ottla.protocol.messages.list_groups import ListGroupsRequest
-from ottla.security.access import ANONYMOUS, Authorizer
+from tests.unit.groups.broker import Broker
 from tests.unit.groups.world import CONFIG, GROUP, SESSION_MS, join_request, sync_request
 
 COMMIT = offset_commit.OffsetCommitRequest(
@@ -37,125 +30,6 @@ FETCH = offset_fetch.OffsetFetchRequest(
     group_id=GROUP,
     topics=[offset_fetch.OffsetFetchRequestTopic(name="orders", partition_indexes=[0])],
 )
-
-
-@dataclass(eq=False)
-class Timer:
-    timers: list
-    due_ms: int
-    callback: object
-
-    def cancel(self):
-        if self in self.timers:
-            self.timers.remove(self)
-
-
-class ManualClock:
-    def __init__(self):
-        self.ms = 0
-        self.timers = []
-
-    def now_ms(self):
-        return self.ms
-
-    wall_ms = now_ms
-
-    def call_later(self, delay_ms, callback):
-        self.timers.append(Timer(self.timers, self.ms + delay_ms, callback))
-        return self.timers[-1]
-
-    def jump(self, duration_ms):
-        self.ms += duration_ms
-        while due := [timer for timer in self.timers if timer.due_ms <= self.ms]:
-            due[0].cancel()
-            due[0].callback()
-
-
-class ManualJournal:
-    def __init__(self, records):
-        self.records = records
-        self.uncommitted = None
-
-    def append(self, records):
-        self.records += records
-        self.uncommitted = self.uncommitted or asyncio.get_running_loop().create_future()
-
-    async def committed(self):
-        if self.uncommitted and (error := await asyncio.shield(self.uncommitted)):
-            raise ApiError(error)
-
-    def commit(self, error=None):
-        self.uncommitted.set_result(error)
-        self.uncommitted = None
-
-
-class Broker:
-    """One shard that holds every group, and the handlers in front of it."""
-
-    def __init__(self):
-        self.clock = ManualClock()
-        self.view = MetadataView()
-        self.loading = False
-        self.create_topic(UUID(int=1))
-        self.load([])
-        self._routes = {
-            route.request_type: route
-            for route in (
-                *groups.routes(self),
-                *consumer_groups.routes(self),
-                *group_listing.routes(self),
-                *group_deletion.routes(self, self.view),
-                *offsets.routes(self, self.view, None),
-            )
-        }
-
-    def create_topic(self, topic_id):
-        self.view.image.topics["orders"] = SimpleNamespace(
-            name="orders", id=topic_id, partitions=[None]
-        )
-
-    def load(self, records):
-        self.shard = GroupShard(
-            Host(self.clock, None, None, Random(len(records))), CONFIG, self.view
-        )
-        for key, value in records:
-            self.shard.replay(key, value)
-        self.journal = ManualJournal(records)
-        self.shard.start(self.journal)
-
-    def shard_for(self, key):
-        if self.loading:
-            raise ApiError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
-        return self.shard
-
-    def loaded(self):
-        return [self.shard]
-
-    async def send(self, request, version=3):
-        """Returns the handler's task, once it has done all that it can do without waiting."""
-        access = Authorizer(CONFIG, MetadataView()).access(ANONYMOUS, "10.0.0.1")
-        call = SimpleNamespace(
-            version=version, client_id="client", client_host="10.0.0.1", access=access
-        )
-        task = asyncio.create_task(self._routes[type(request)].handle(call, request))
-        for _ in range(10):
-            await asyncio.sleep(0)
-            self.clock.jump(0)
-        return task
-
-    async def ask(self, request, version=3):
-        return (await self.send(request, version)).result()
-
-    async def form(self, **fields):
-        member_id = (await self.ask(join_request("alice", **fields))).member_id
-        syncing = await self.send(sync_request(member_id, 1, {}))
-        self.journal.commit()
-        await syncing
-        return member_id
-
-    async def heartbeat(self, member_id):
-        request = HeartbeatRequest(group_id=GROUP, member_id=member_id, generation_id=1)
-        return (await self.ask(request)).error_code
 
 
 def on_a_loop(test):
