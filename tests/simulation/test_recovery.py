@@ -9,11 +9,14 @@ from ottla.controller.recovery.checks import SILENCE_MS
 from ottla.controller.recovery.order import Order, OrderFile
 from ottla.log.log import Log
 from ottla.log.store import STRAY_SUFFIX
+from ottla.metadata.topic_rules import TRANSACTIONS_TOPIC
 from ottla.protocol.errors import ErrorCode
 from ottla.raft.storage import read_log
 from ottla.server.membership import Replaced
 from tests.harness.simulation import files
 from tests.harness.simulation.clients.producer import Producer
+from tests.harness.simulation.clients.transactions_tool import TransactionsTool
+from tests.harness.simulation.clients.transactor import TIMEOUT_MS, Transactor
 from tests.harness.simulation.disk import SimulatedDisk
 from tests.harness.simulation.machine import DATA, QUORUM_LOG, Machine
 from tests.harness.simulation.network import Cut
@@ -325,6 +328,47 @@ async def test_a_running_survivor_feeds_a_lost_broker_whose_restarts_it_missed(w
     await cluster.converge()
 
     assert await cluster.read(orders) == [b"paid"]
+
+
+@pytest.mark.parametrize("bumps", [False, True], ids=["first", "second"])
+@story(brokers=4)
+async def test_a_transaction_whose_state_was_lost_hangs_until_it_is_aborted(world, cluster, bumps):
+    *lost, survivor, away = cluster.machines
+    states = await cluster.create(TRANSACTIONS_TOPIC, on=lost)
+    orders = await cluster.create("orders", on=[survivor])
+    payments = await cluster.create("payments", on=[away])
+    producer = cluster.new_client(Transactor, "checkout", bumps)
+    await world.finish(producer.initialize())
+    producer.begin()
+    assert await producer.write(orders, b"ordered") == ErrorCode.NONE
+    assert await producer.write(payments, b"paid") == ErrorCode.NONE
+    await away.shut_down()  # It misses its marker.
+    assert await producer.end(commit=True) == ErrorCode.NONE
+    await world.until(lambda: survivor.replica(orders).log.stable_offset)
+    await lose(world, cluster, *lost)
+    world.outcomes.transactions.remove(producer.transaction)  # The verdict would find it torn.
+    away.start()
+
+    await recover(world, cluster, survivor, lost)
+    await world.until(lambda: all(machine.ready for machine in cluster.machines))
+    assert await cluster.mover.elect(states, unclean=True) == ErrorCode.NONE
+    await cluster.converge()
+
+    # Neither a successor nor the timeout ends it.
+    await world.finish(cluster.new_client(Transactor, "checkout", bumps).initialize())
+    await cluster.write(payments, b"behind it")
+    await world.sleep(2 * TIMEOUT_MS)
+    assert await cluster.read_committed(payments) == []
+
+    tool = cluster.new_client(TransactionsTool)
+    assert await tool.find_hanging(survivor, orders) == []
+    (hanging,) = await tool.find_hanging(away, payments)
+    assert await tool.abort(away, payments, hanging) == ErrorCode.NONE
+
+    assert await tool.find_hanging(away, payments) == []
+    assert await cluster.read_committed(orders) == [b"ordered"]
+    assert await cluster.read_committed(payments) == [b"behind it"]
+    assert await cluster.read(payments) == [b"paid", b"behind it"]
 
 
 @story()
