@@ -11,6 +11,8 @@ from tests.chaos.network import PEER_PORT
 from tests.harness.waiting import DEADLINE_S, wait_until
 from tests.harness.wire import WireClient
 
+ACTIVE_CONTROLLERS = "kafka_controller_kafkacontroller_activecontrollercount"
+
 
 class SpreadCluster(LocalCluster):
     """Each broker in its own namespace of a `Network`."""
@@ -46,8 +48,8 @@ def metric(broker, name, **labels):
 
 def controller(cluster):
     def active():
-        name = "kafka_controller_kafkacontroller_activecontrollercount"
-        return next((each for each in cluster.brokers if each.running and metric(each, name)), None)
+        running = (each for each in cluster.brokers if each.running)
+        return next((each for each in running if metric(each, ACTIVE_CONTROLLERS)), None)
 
     return wait_until(active, "a controller")
 
@@ -86,6 +88,14 @@ def files_of(broker, partition_name, suffix=".log"):
 
 def stored_bytes(broker, partition_name):
     return b"".join(path.read_bytes() for path in files_of(broker, partition_name))
+
+
+def contents(directory):
+    """To show that nothing in it was touched."""
+    return {
+        path: (path.stat().st_mtime_ns, path.is_file() and path.read_bytes())
+        for path in (directory, *directory.rglob("*"))
+    }
 
 
 def wait_until_identical(cluster, partition_name):

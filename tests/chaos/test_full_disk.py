@@ -82,7 +82,7 @@ def test_writes_are_refused_while_reads_go_on_and_resume_unaided(start):
         too_old_to_know_it = partition.produce(batch(LARGE), version=3)
         assert too_old_to_know_it.error_code == ErrorCode.NOT_LEADER_OR_FOLLOWER
         assert partition.values() == [b"before"] + [LARGE] * count
-        assert "full" in cluster.brokers[0].log_path.read_text()
+        assert "is full" in cluster.brokers[0].log_path.read_text()
         ballast.unlink()
         wait_until_accepted(client, "orders")
         assert partition.values() == [b"before"] + [LARGE] * (count + 1)

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from ottla.protocol.errors import ErrorCode
-from tests.chaos.cluster import controller, metric, others, wait_until_dropped
+from tests.chaos.cluster import ACTIVE_CONTROLLERS, controller, metric, others, wait_until_dropped
 from tests.chaos.workload import TOPIC
 from tests.harness.batches import batch
 from tests.harness.topics import create_topic
@@ -81,8 +81,7 @@ def test_every_broker_is_alone(cluster, workload):
     for pair in itertools.combinations(cluster.brokers, 2):
         separate(cluster.network, *pair)
 
-    name = "kafka_controller_kafkacontroller_activecontrollercount"
-    wait_until(lambda: metric(deposed, name) == 0, "the controller to step down")
+    wait_until(lambda: metric(deposed, ACTIVE_CONTROLLERS) == 0, "the controller to step down")
     cluster.network.heal()
 
     workload.verify()

@@ -10,7 +10,7 @@ import confluent_kafka
 import pytest
 
 from ottla.testing import LocalCluster
-from tests.chaos.test_wrong_directory import contents
+from tests.chaos.cluster import contents
 from tests.chaos.workload import Workload
 from tests.cli.commands import ottla_here
 from tests.clients.stock import ConfluentKafka, Message

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from ottla.testing import LocalCluster
+from tests.chaos.cluster import contents
 from tests.cli.commands import ottla
 from tests.harness.topics import create_topic
 from tests.harness.wire import WireClient
@@ -26,13 +27,6 @@ def directory(stopped_broker, tmp_path):
     return shutil.copytree(stopped_broker.data_dir, tmp_path / "data")
 
 
-def contents(directory):
-    return {
-        path: (path.stat().st_mtime_ns, path.is_file() and path.read_bytes())
-        for path in (directory, *directory.rglob("*"))
-    }
-
-
 def refusal(broker, directory, *overrides):
     """What a broker says as it refuses to start on that directory."""
     before = contents(directory)
@@ -44,7 +38,7 @@ def refusal(broker, directory, *overrides):
     assert result.returncode == 1
     assert str(directory) in message
     assert contents(directory) == before
-    return message
+    return message.replace(str(directory), "")  # Its path may hold any number.
 
 
 def test_second_process_is_refused(start_local):
