@@ -6,7 +6,6 @@ from ottla.protocol.errors import ErrorCode
 from tests.harness.simulation import files
 from tests.harness.simulation.clients.producer import Producer
 from tests.harness.simulation.story import story
-from tests.simulation.test_transactions import start_producer
 
 EAGER = {"cleanup_policy": "compact", "delete_retention_ms": 10, "max_compaction_lag_ms": 10}
 SEVERAL_PASSES_MS = 4000
@@ -35,7 +34,7 @@ async def create_both(cluster):
 @story(seeds=[1])
 async def test_open_and_aborted_records_supersede_nothing(world, cluster):
     _, table = both = await create_both(cluster)
-    producer = await start_producer(cluster, bumps=True)
+    producer = await cluster.start_transactor(bumps=True)
     await cluster.write(table, (b"price", b"old"))
     await cluster.write(table, (b"price", b"kept"))
     await transact(producer, both, b"price", b"aborted")
@@ -83,7 +82,7 @@ async def test_a_tombstone_waits_for_a_replica_that_is_away(world, cluster):
 async def test_a_marker_waits_for_a_replica_that_is_away(world, cluster, commit):
     away = cluster.machines[2]
     _, table = both = await create_both(cluster)
-    producer = await start_producer(cluster, bumps=True)
+    producer = await cluster.start_transactor(bumps=True)
     await transact(producer, both, b"first", b"one")
     await away.shut_down()
     assert await producer.end(commit) == ErrorCode.NONE

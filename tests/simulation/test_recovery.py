@@ -16,13 +16,13 @@ from ottla.server.membership import Replaced
 from tests.harness.simulation import files
 from tests.harness.simulation.clients.producer import Producer
 from tests.harness.simulation.clients.transactions_tool import TransactionsTool
-from tests.harness.simulation.clients.transactor import TIMEOUT_MS, Transactor
 from tests.harness.simulation.disk import SimulatedDisk
 from tests.harness.simulation.machine import DATA, QUORUM_LOG, Machine
 from tests.harness.simulation.network import Cut
 from tests.harness.simulation.story import story as story_for_seeds
 
 NOTICED_MS = 3000  # By then no survivor takes a lost broker for the controller.
+TRANSACTION_TIMEOUT_MS = 2000
 RECOVERED = "Recovered the quorum"
 
 story = partial(story_for_seeds, seeds=[1])
@@ -53,10 +53,11 @@ async def lose(world, cluster, *machines):
 
 
 async def recover(world, cluster, survivor, lost):
+    earlier = world.said(RECOVERED)
     await restart_with_order(world, survivor, lost)
     for machine in lost:
         machine.start()
-    await world.until(lambda: world.said(RECOVERED))
+    await world.until(lambda: world.said(RECOVERED) != earlier)
 
 
 async def refusal_of(world, machine):
@@ -184,8 +185,7 @@ async def test_metadata_that_is_older_than_the_logs_costs_nothing_that_they_hold
     await lose(world, cluster, *lost)
     await survivor.shut_down()
     await replace_file(survivor, QUORUM_LOG, old_metadata)
-    world.doomed.add(unheard_of)
-    world.history.deleted(unheard_of)
+    world.doom(unheard_of)
 
     await recover(world, cluster, survivor, lost)
     await cluster.converge()
@@ -295,8 +295,7 @@ async def test_a_survivor_keeps_what_it_had_copied_of_a_compacted_log(world, clu
     assert await cluster.mover.reassign(table, [survivor.node_id]) == ErrorCode.NONE
     await world.until(lambda: survivor.replica(table) and survivor.replica(table).log.synced_offset)
     assert not cluster.state(table).counts_on(survivor.node_id)
-    world.doomed.add(table)
-    world.history.deleted(table)
+    world.doom(table)
     await lose(world, cluster, *lost)
 
     await recover(world, cluster, survivor, lost)
@@ -337,8 +336,7 @@ async def test_a_transaction_whose_state_was_lost_hangs_until_it_is_aborted(worl
     states = await cluster.create(TRANSACTIONS_TOPIC, on=lost)
     orders = await cluster.create("orders", on=[survivor])
     payments = await cluster.create("payments", on=[away])
-    producer = cluster.new_client(Transactor, "checkout", bumps)
-    await world.finish(producer.initialize())
+    producer = await cluster.start_transactor(bumps, TRANSACTION_TIMEOUT_MS)
     producer.begin()
     assert await producer.write(orders, b"ordered") == ErrorCode.NONE
     assert await producer.write(payments, b"paid") == ErrorCode.NONE
@@ -355,9 +353,9 @@ async def test_a_transaction_whose_state_was_lost_hangs_until_it_is_aborted(worl
     await cluster.converge()
 
     # Neither a successor nor the timeout ends it.
-    await world.finish(cluster.new_client(Transactor, "checkout", bumps).initialize())
+    await cluster.start_transactor(bumps)
     await cluster.write(payments, b"behind it")
-    await world.sleep(2 * TIMEOUT_MS)
+    await world.sleep(2 * TRANSACTION_TIMEOUT_MS)
     assert await cluster.read_committed(payments) == []
 
     tool = cluster.new_client(TransactionsTool)

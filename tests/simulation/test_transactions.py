@@ -8,16 +8,9 @@ from ottla.protocol.messages.end_txn import EndTxnRequest
 from ottla.protocol.records.markers import Marker
 from ottla.transactions import coordinator
 from tests.harness.simulation.clients.member import GroupClient
-from tests.harness.simulation.clients.transactor import Transactor
 from tests.harness.simulation.story import PATIENT, story
 
 both_protocols = pytest.mark.parametrize("bumps", [False, True], ids=["first", "second"])
-
-
-async def start_producer(cluster, bumps, timeout_ms=60_000):
-    producer = cluster.new_client(Transactor, "payments", bumps, timeout_ms)
-    await cluster.world.finish(producer.initialize())
-    return producer
 
 
 async def write(producer, *writes):
@@ -48,7 +41,7 @@ def coordinator_of(cluster):
 @story(seeds=[1])
 async def test_a_write_after_the_abort_opens_no_transaction(world, cluster, bumps):
     orders = await cluster.create("orders", on=cluster.machines)
-    producer = await start_producer(cluster, bumps)
+    producer = await cluster.start_transactor(bumps)
     await write(producer, (orders, b"aborted"))
     before = producer.producer
     assert await producer.end(commit=False) == ErrorCode.NONE
@@ -64,7 +57,7 @@ async def test_a_write_after_the_abort_opens_no_transaction(world, cluster, bump
 @story()
 async def test_a_late_commit_does_not_reach_the_next_transaction(world, cluster):
     orders = await cluster.create("orders", on=cluster.machines)
-    producer = await start_producer(cluster, bumps=True)
+    producer = await cluster.start_transactor(bumps=True)
     await write(producer, (orders, b"paid"))
     assert await producer.end(commit=True) == ErrorCode.NONE
     first_write, first_commit = producer.sent
@@ -81,7 +74,7 @@ async def test_a_late_commit_does_not_reach_the_next_transaction(world, cluster)
 @story(seeds=[1])
 async def test_a_deposed_coordinators_marker_ends_no_later_transaction(world, cluster, bumps):
     orders = await cluster.create("orders", on=cluster.machines)
-    producer = await start_producer(cluster, bumps)
+    producer = await cluster.start_transactor(bumps)
     old = coordinator_of(cluster)
     old.crash()
     old.start()
@@ -105,7 +98,7 @@ async def test_a_producer_outlives_its_epochs(world, cluster, bumps, monkeypatch
     monkeypatch.setattr(coordinator, "FENCING_EPOCH", 3)
     monkeypatch.setattr(coordinator, "LAST_USABLE_EPOCH", 2)
     orders = await cluster.create("orders", on=cluster.machines)
-    producer = await start_producer(cluster, bumps)
+    producer = await cluster.start_transactor(bumps)
     values, identities = [b"order %d" % number for number in range(5)], set()
     for value in values:
         identities.add(producer.producer)
@@ -121,7 +114,7 @@ async def test_a_producer_outlives_its_epochs(world, cluster, bumps, monkeypatch
 @both_protocols
 @story(brokers=5, seeds=[1])
 async def test_a_new_coordinator_finishes_what_the_last_had_decided(world, cluster, bumps):
-    producer = await start_producer(cluster, bumps)
+    producer = await cluster.start_transactor(bumps)
     old = coordinator_of(cluster)
     near, far = cluster.others(old, cluster.controller)[-2:]
     orders = await cluster.create("orders", on=[near])
@@ -143,9 +136,9 @@ async def test_a_new_coordinator_finishes_what_the_last_had_decided(world, clust
 @story(seeds=[1])
 async def test_a_successor_fences_its_predecessor_and_aborts_for_it(world, cluster, bumps):
     orders = await cluster.create("orders", on=cluster.machines)
-    zombie = await start_producer(cluster, bumps)
+    zombie = await cluster.start_transactor(bumps)
     await write(zombie, (orders, b"aborted"))
-    successor = await start_producer(cluster, bumps)
+    successor = await cluster.start_transactor(bumps)
     assert await zombie.write(orders, b"refused") == ErrorCode.INVALID_PRODUCER_EPOCH
     assert await zombie.end(commit=True) == ErrorCode.PRODUCER_FENCED
     await write(successor, (orders, b"paid"))
@@ -157,7 +150,7 @@ async def test_a_successor_fences_its_predecessor_and_aborts_for_it(world, clust
 @story(seeds=[1])
 async def test_an_abandoned_transaction_times_out_after_a_failover(world, cluster, clock_error_ms):
     orders = await cluster.create("orders", on=cluster.machines)
-    producer = await start_producer(cluster, bumps=True, timeout_ms=2000)
+    producer = await cluster.start_transactor(bumps=True, timeout_ms=2000)
     old = coordinator_of(cluster)
     old.clock.wall_error_ms = clock_error_ms
     await write(producer, (orders, b"abandoned"))
@@ -172,7 +165,7 @@ async def test_a_partition_that_is_news_to_the_coordinator_gets_its_marker(world
     leader, behind = cluster.machines[-2:]
     await cluster.create("__transaction_state", on=[behind])
     orders = await cluster.create("orders", on=[leader])
-    producer = await start_producer(cluster, bumps=True)
+    producer = await cluster.start_transactor(bumps=True)
     await world.until(lambda: "orders" in behind.member.view.image.topics)
 
     cluster.sever(behind, cluster.controller)

@@ -12,6 +12,7 @@ from tests.harness.simulation.clients.committed_reader import CommittedReader
 from tests.harness.simulation.clients.consumer import Consumer
 from tests.harness.simulation.clients.mover import Mover
 from tests.harness.simulation.clients.producer import Producer
+from tests.harness.simulation.clients.transactor import Transactor
 from tests.harness.simulation.invariants import Invariants
 from tests.harness.simulation.losses import Losses
 from tests.harness.simulation.machine import Machine, seeded_with
@@ -159,6 +160,12 @@ class Cluster:
 
     async def write(self, partition, *values):
         return await self.world.finish(self.producer.write(partition, *values))
+
+    async def start_transactor(self, bumps, timeout_ms=60_000):
+        """All have one transactional id, so each succeeds the last."""
+        producer = self.new_client(Transactor, "payments", bumps, timeout_ms)
+        await self.world.finish(producer.initialize())
+        return producer
 
     async def read(self, partition):
         records = await self.world.finish(self.reader.read_all(partition))

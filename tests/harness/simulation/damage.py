@@ -69,7 +69,7 @@ def _durable_mark(disk, partition):
     content = disk.entries(DATA, durable=True).get(marks.MARKS)
     if content is None:
         return marks.NO_MARK
-    key = marks.mark_key(partition.topic_id, partition.index)
+    key = marks.mark_key(*partition.key)
     stored, cached = (_last_mark(data, key) for data in (content.stored, content.cached))
     synced_offset = min(stored.synced_offset, cached.synced_offset)
     return cached._replace(synced_offset=synced_offset)

@@ -41,7 +41,7 @@ class Invariants:
         world.network.on_send = self._on_send
 
     def state(self, partition):
-        return self.image.partition((partition.topic_id, partition.index))
+        return self.image.partition(partition.key)
 
     async def patrol(self):
         while True:
@@ -173,7 +173,7 @@ class Invariants:
 
     def _on_committed(self, partition, offset, value):
         """A producer was acknowledged with acks=all, or a consumer was shown the record."""
-        key = (partition.topic_id, partition.index)
+        key = partition.key
         if key not in self._newest or offset > self._newest[key][1]:
             self._newest[key] = (partition, offset, value)
             self._check_copies(partition, offset, value)

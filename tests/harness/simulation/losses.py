@@ -41,7 +41,7 @@ class Losses:
         self._disk_ids.add(image.brokers[machine.node_id].profile.disk_id)
 
     def on_damage(self, machine, partition):
-        self._damaged[machine, (partition.topic_id, partition.index)] = partition
+        self._damaged[machine, partition.key] = partition
 
     def may_be_damaged(self, machine, key):
         return (machine, key) in self._damaged
@@ -52,7 +52,7 @@ class Losses:
         return (
             registration is None
             or registration.profile.disk_id in self._disk_ids
-            or self.may_be_damaged(machine, (partition.topic_id, partition.index))
+            or self.may_be_damaged(machine, partition.key)
         )
 
     def allows_wipe(self, machine, image, voters):
@@ -68,7 +68,7 @@ class Losses:
         )
 
     def allows_damage(self, machine, partition, image):
-        state = image.partition((partition.topic_id, partition.index))
+        state = image.partition(partition.key)
         return state is not None and self._all_repaired(image) and _has_another_copy(state, machine)
 
     def forget_repaired(self, image):

@@ -85,8 +85,7 @@ class Machine:
 
     def replica(self, partition):
         """The running broker's `Partition`, or None."""
-        key = (partition.topic_id, partition.index)
-        return self.member and self.member.replicas.partitions.get(key)
+        return self.member and self.member.replicas.partitions.get(partition.key)
 
     def configure(self, settings):
         """Edit the file that the next process reads."""

@@ -110,6 +110,11 @@ class World:
         assert task.done(), f"{work.__qualname__} did not finish in {within_ms} ms"
         return task.result()
 
+    def doom(self, partition):
+        """Its records may go from now on."""
+        self.doomed.add(partition)
+        self.history.deleted(partition)
+
     def note(self, event, *details):
         """Count an event for the report, and announce it."""
         self.counts[event] += 1

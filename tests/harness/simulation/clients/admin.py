@@ -58,8 +58,7 @@ class Admin(Client):
 
     async def delete(self, partitions):
         for partition in partitions:
-            self.history.deleted(partition)
-            self.world.doomed.add(partition)
+            self.world.doom(partition)
             self.world.recreated.add(partition.topic)
         topic = DeleteTopicState(name=None, topic_id=partitions[0].topic_id)
         request = DeleteTopicsRequest(topics=[topic], timeout_ms=TIMEOUT_MS)

@@ -25,10 +25,6 @@ def host_of(node_id):
     return f"broker-{node_id}"
 
 
-def version_of(request):
-    return request.VERSIONS[-1]
-
-
 def expect_retriable(code, subject):
     assert ErrorCode(code).retriable, f"{subject} was answered with {ErrorCode(code).name}"
 
@@ -37,6 +33,11 @@ class Partition(NamedTuple):
     topic: str
     topic_id: UUID
     index: int
+
+    @property
+    def key(self):
+        """As the broker knows it."""
+        return (self.topic_id, self.index)
 
     def __repr__(self):
         return f"{self.topic}-{self.index} ({self.topic_id.hex[:6]})"
@@ -64,7 +65,7 @@ class BrokerConnection:
             reply.set_result(None)
             return reply
         self._last_id += 1
-        version = version or version_of(request)
+        version = version or request.VERSIONS[-1]
         timer = loop.call_later(timeout_ms / 1000, self.socket.close)
         self.waiting.append((self._last_id, request, version, reply, timer))
         self.socket.send([encode_request(request, version, self._last_id, self._client.name)])

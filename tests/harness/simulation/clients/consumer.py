@@ -18,6 +18,7 @@ from ottla.protocol.records import checksum_matches, read_records, split_batches
 from tests.harness.simulation.clients.base import Client, expect_retriable
 
 MAX_WAIT_MS = 500
+PARTITION_MAX_BYTES = 1 << 20
 LATEST, EARLIEST = -1, -2
 
 
@@ -44,7 +45,6 @@ class Consumer(Client):
     def __init__(self, world, name):
         super().__init__(world, name)
         self.positions = {}
-        self.partition_max_bytes = 1 << 20
         self.hurried = False  # A fetch brings one segment, and segments may be tiny.
         self._sessions = {}
 
@@ -122,7 +122,7 @@ class Consumer(Client):
         if response.session_id:
             told = {partition: asked for partition, (_, asked) in wanted.items()}
             self._sessions[node_id] = Session(response.session_id, session.epoch + 1, told)
-        by_id = {(partition.topic_id, partition.index): partition for partition in wanted}
+        by_id = {partition.key: partition for partition in wanted}
         well = True
         for topic in response.responses:
             for data in topic.partitions:
@@ -145,7 +145,7 @@ class Consumer(Client):
                         current_leader_epoch=asked[0],
                         fetch_offset=asked[1],
                         last_fetched_epoch=asked[2],
-                        partition_max_bytes=self.partition_max_bytes,
+                        partition_max_bytes=PARTITION_MAX_BYTES,
                     )
                 )
         for partition in session.wanted:

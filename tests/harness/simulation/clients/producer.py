@@ -193,7 +193,7 @@ class Producer(Client):
                 for result in topic.partition_responses
             }
             for batch in batches:
-                result = response and results[batch.partition.topic_id, batch.partition.index]
+                result = response and results[batch.partition.key]
                 well &= self._settle(batch, result, first_in_line=depth == 0)
         return well
 
