@@ -369,6 +369,35 @@ async def test_a_transaction_whose_state_was_lost_hangs_until_it_is_aborted(worl
     assert await cluster.read(payments) == [b"paid", b"behind it"]
 
 
+@pytest.mark.parametrize("bumps", [False, True], ids=["first", "second"])
+@story(brokers=4)
+async def test_an_abort_keeps_a_forgotten_transaction_out_of_the_next_commit(world, cluster, bumps):
+    *lost, survivor, leader = cluster.machines
+    await cluster.create(TRANSACTIONS_TOPIC, on=[*lost, survivor])
+    payments = await cluster.create("payments", on=[leader])
+    producer = await cluster.start_transactor(bumps)
+    await survivor.shut_down()  # It knows the producer, and nothing of what follows.
+    producer.begin()
+    assert await producer.write(payments, b"never committed") == ErrorCode.NONE
+    await lose(world, cluster, *lost)
+    await give_order(world, survivor, lost, elect_behind=True)
+    cluster.heal()
+    await cluster.converge()
+
+    tool = cluster.new_client(TransactionsTool)
+    (hanging,) = await tool.find_hanging(leader, payments)
+    assert await tool.abort(leader, payments, hanging) == ErrorCode.NONE
+
+    successor = await cluster.start_transactor(bumps)
+    assert successor.producer[0] == hanging.producer_id
+    successor.begin()
+    assert await successor.write(payments, b"paid") == ErrorCode.NONE
+    assert await tool.find_hanging(leader, payments) == []
+    assert await successor.end(commit=True) == ErrorCode.NONE
+    await world.until(lambda: leader.replica(payments).log.stable_offset == 4)
+    assert await cluster.read_committed(payments) == [b"paid"]
+
+
 @story()
 async def test_an_order_is_refused_while_the_quorum_is_alive(world, cluster):
     hasty = cluster.others(cluster.controller)[0]

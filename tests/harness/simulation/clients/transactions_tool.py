@@ -2,6 +2,7 @@
 
 from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages.describe_producers import DescribeProducersRequest, TopicRequest
+from ottla.protocol.messages.describe_transactions import DescribeTransactionsRequest
 from ottla.protocol.messages.list_transactions import ListTransactionsRequest
 from ottla.protocol.messages.write_txn_markers import (
     WritableTxnMarker,
@@ -15,12 +16,13 @@ class TransactionsTool(Client):
     """It asks once, so the cluster must be healthy."""
 
     async def find_hanging(self, leader, partition):
-        """The producers that have a transaction open there, and that no coordinator knows."""
-        known = set()
-        for node_id in self.world.node_ids:
-            listed = await self.ask(node_id, ListTransactionsRequest())
-            assert listed.error_code == ErrorCode.NONE
-            known.update(each.producer_id for each in listed.transaction_states)
+        """The producers that have a transaction open there, of which no coordinator knows."""
+        known = {
+            transaction.producer_id
+            for transaction in await self._describe_all()
+            for topic in transaction.topics
+            if topic.topic == partition.topic and partition.index in topic.partitions
+        }
         topic = TopicRequest(name=partition.topic, partition_indexes=[partition.index])
         described = await self.ask(leader.node_id, DescribeProducersRequest(topics=[topic]))
         (result,) = described.topics[0].partitions
@@ -42,3 +44,13 @@ class TransactionsTool(Client):
         )
         response = await self.ask(leader.node_id, WriteTxnMarkersRequest(markers=[marker]))
         return ErrorCode(response.markers[0].topics[0].partitions[0].error_code)
+
+    async def _describe_all(self):
+        transactions = []
+        for node_id in self.world.node_ids:
+            listed = await self.ask(node_id, ListTransactionsRequest())
+            assert listed.error_code == ErrorCode.NONE
+            ids = [each.transactional_id for each in listed.transaction_states]
+            described = await self.ask(node_id, DescribeTransactionsRequest(transactional_ids=ids))
+            transactions += described.transaction_states
+        return transactions
