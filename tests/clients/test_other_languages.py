@@ -7,8 +7,7 @@ import pytest
 from ottla.groups.embedded import read_assignment
 from tests.applications.test_compacted_readers import ONE_BATCH, Gaps
 from tests.clients.programs import COMMANDS, MANY_BATCHES, OLD_JAVA, Program
-from tests.clients.test_stock_clients import append, by_key, end_offsets, messages
-from tests.clients.test_transactions import VALUES, settled_values
+from tests.clients.samples import VALUES, append, by_key, end_offsets, messages, settled_values
 from tests.harness.batches import Codec, Record
 from tests.harness.compaction import CompactedLog
 from tests.harness.configs import TOPIC, settings

@@ -5,8 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from tests.clients.stock import Aiokafka, ConfluentKafka, Java, KafkaPython, Kcat, Message
-from tests.harness.batches import Codec, Record
+from tests.clients.samples import append, by_key, end_offsets, messages
+from tests.clients.stock import Aiokafka, ConfluentKafka, Java, KafkaPython, Kcat
+from tests.harness.batches import Codec
 from tests.harness.groups import Group
 from tests.harness.topics import fresh_name, wait_for_topic
 from tests.harness.waiting import wait_until
@@ -25,29 +26,6 @@ CODECS = [codec.name.lower() for codec in Codec]
 )
 def stock(request):
     return request.param()
-
-
-def messages(codec, count):
-    # Repetitive, since some clients send a batch as it is unless compression shrinks it.
-    return [Message(codec, f"key-{n % 30}", f"{codec} {n} " + "text " * 60) for n in range(count)]
-
-
-def by_key(found):
-    """Order holds only within a key, and a stable sort keeps that order."""
-    return sorted(found, key=lambda message: message.key)
-
-
-def append(partition, found):
-    partition.append(
-        *(
-            Record(each.value.encode(), each.key.encode(), ((b"codec", each.codec.encode()),))
-            for each in found
-        )
-    )
-
-
-def end_offsets(topic):
-    return {partition.index: partition.end_offset() for partition in topic.partitions}
 
 
 def test_produces_with_every_codec_and_consumes_in_a_group(

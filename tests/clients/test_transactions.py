@@ -7,16 +7,9 @@ import aiokafka
 import confluent_kafka
 import pytest
 
+from tests.clients.samples import VALUES, settled_values
 from tests.harness.groups import Group
-from tests.harness.transactions import committed_values, stable_offset
 from tests.harness.waiting import DEADLINE_S, wait_until
-
-VALUES = [b"a", b"b", b"c", b"d"]
-
-
-def settled_values(partition):
-    wait_until(lambda: stable_offset(partition) == partition.end_offset(), "the last marker")
-    return committed_values(partition)
 
 
 def confluent_producer(bootstrap, transactional_id):
