@@ -1,13 +1,12 @@
 """No password or key in the log, at its most talkative here, in metrics or in settings."""
 
-import urllib.request
-
 import pytest
 
 from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages.incremental_alter_configs import IncrementalAlterConfigsRequest
 from tests.harness.certificates import Authority
 from tests.harness.configs import BROKER, SET, changes, settings
+from tests.harness.metrics import page_of
 from tests.security.site import ALICE, BOB, KEY_PASSWORD, User, open_site
 from tests.security.wire import MECHANISMS, PLAIN
 
@@ -41,8 +40,7 @@ def test_secrets_are_nowhere_to_be_read(tmp_path):
         assert refusal.error_code != ErrorCode.NONE
 
         described = settings(site.admin, BROKER, 0, include_synonyms=True)
-        with urllib.request.urlopen(f"http://{site.broker.http_address}/metrics") as response:
-            metrics = response.read().decode()
+        metrics = page_of(site.broker.http_address)
         log = site.log()
         data = b"".join(p.read_bytes() for p in site.broker.data_dir.glob("*metadata*/*"))
 

@@ -71,10 +71,16 @@ class TestConfluentKafka:
 
     def test_outlasts_its_login(self, ways, topic_name):
         producer, outcomes = confluent_kafka.Producer(ways["BRIEF"].librdkafka()), []
-        until = time.monotonic() + 1.3 * BRIEF_LOGIN_MS / 1000
-        while time.monotonic() < until:
+
+        def write():
             producer.produce(topic_name, b"x", on_delivery=lambda error, _: outcomes.append(error))
             assert producer.flush(DEADLINE_S) == 0
+
+        write()  # The time counts from the login, however long that takes.
+        until = time.monotonic() + 1.3 * BRIEF_LOGIN_MS / 1000
+        while time.monotonic() < until:
+            write()
+        write()
 
         assert set(outcomes) == {None}
 

@@ -161,4 +161,5 @@ def test_damaged_openings_harm_nobody_and_do_not_fill_the_log(site):
     lines = site.log().removeprefix(log_before).splitlines()
     logged = [line for line in lines if " Refusing " in line]  # Each kind has its own limit.
     by_minute = collections.Counter(line[: len("2000-01-01T00:00")] for line in logged)
+    assert " Refusing " in site.log()  # Earlier tests may have used up this minute's lines.
     assert max(by_minute.values(), default=0) <= LINES_PER_MINUTE

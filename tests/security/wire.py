@@ -21,11 +21,6 @@ class SecureConnection(Connection):
             self._socket = context.wrap_socket(self._socket, server_hostname=address.host)
 
     @property
-    def certificate(self):
-        """The broker's, in DER."""
-        return self._socket.getpeercert(binary_form=True)
-
-    @property
     def tls_version(self):
         return self._socket.version()
 
