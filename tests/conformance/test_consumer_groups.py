@@ -15,11 +15,6 @@ from tests.harness.waiting import wait_until
 from tests.harness.wire import WireClient
 
 
-@pytest.fixture
-def group(client, group_id):
-    return Group(client, group_id)
-
-
 @pytest.fixture(scope="module")
 def topics(bootstrap):
     with WireClient(bootstrap) as client:

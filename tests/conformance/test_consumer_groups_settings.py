@@ -27,11 +27,6 @@ def bootstrap(make_cluster):
         yield cluster.bootstrap
 
 
-@pytest.fixture
-def group(client, group_id):
-    return Group(client, group_id)
-
-
 def test_limits_and_the_session(group, new_topic):
     topic = new_topic(partitions=2)
     alice, silent = Consumer(group, topic), Consumer(group, topic)
@@ -75,5 +70,7 @@ def test_offsets_expire_unless_a_member_subscribes_to_them(client, group, new_to
 
     wait_until(lambda: abandoned.describe(version=5).group_state == "Dead", "expiry", timeout_s=120)
 
-    assert abandoned.offsets(used) == group.offsets(unused) == {0: -1}
+    # The two groups may be in different partitions, which are not swept at the same moment.
+    wait_until(lambda: group.offsets(unused) == {0: -1}, "the unused offset to expire")
+    assert abandoned.offsets(used) == {0: -1}
     assert group.offsets(used) == {0: 5}

@@ -139,7 +139,7 @@ def test_last_fetched_epoch_from_the_future_is_out_of_range(letters):
 
 @pytest.mark.parametrize("version", [4, 10])
 def test_follower_refuses_a_client_from_before_version_11(client, letters, version):
-    follower = next(each for each in client.brokers().values() if each != letters.address)
+    follower = client.other_than(letters.address)
     result = dataclasses.replace(letters, client=client, address=follower).fetch(0, version)
     assert_refused(result, ErrorCode.NOT_LEADER_OR_FOLLOWER)
 
@@ -149,7 +149,7 @@ def test_broker_without_a_replica_refuses_and_from_version_16_names_the_leader(
     client, new_topic, version
 ):
     (partition,) = new_topic(replicas=1).partitions
-    other = next(each for each in client.brokers().values() if each != partition.address)
+    other = client.other_than(partition.address)
 
     response = client.at(other).request(fetch_request(partition.at(0)), version)
 

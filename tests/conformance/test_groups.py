@@ -7,13 +7,8 @@ from ottla.protocol.messages.heartbeat import HeartbeatRequest
 from ottla.protocol.messages.join_group import JoinGroupRequest
 from ottla.protocol.messages.leave_group import LeaveGroupRequest
 from ottla.protocol.messages.sync_group import SyncGroupRequest
-from tests.harness.groups import Group, Member
+from tests.harness.groups import Member
 from tests.harness.waiting import wait_until
-
-
-@pytest.fixture
-def group(client, group_id):
-    return Group(client, group_id)
 
 
 @pytest.fixture
@@ -147,7 +142,7 @@ def test_members_need_a_group_id(client):
 
 
 def test_other_brokers_are_not_the_coordinator(client, group):
-    other = client.at(next(a for a in client.brokers().values() if a != group.address))
+    other = client.at(client.other_than(group.address))
 
     errors = [other.request(request).error_code for request in requests_about(group.id)]
 

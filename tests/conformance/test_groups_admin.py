@@ -11,11 +11,6 @@ from tests.harness.waiting import wait_until
 NOT_ASKED = -(1 << 31)
 
 
-@pytest.fixture
-def group(client, group_id):
-    return Group(client, group_id)
-
-
 def listed(group, version=None, address=None, **filters):
     """This group's entries in one broker's list, once that broker has loaded all of its groups."""
 

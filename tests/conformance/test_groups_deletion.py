@@ -4,14 +4,9 @@ import pytest
 
 from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages.offset_delete import OffsetDeleteRequest
-from tests.harness.groups import ClassicConsumer, Consumer, Group, Member
+from tests.harness.groups import ClassicConsumer, Consumer, Member
 from tests.harness.topics import create_topic
 from tests.harness.wire import WireClient
-
-
-@pytest.fixture
-def group(client, group_id):
-    return Group(client, group_id)
 
 
 @pytest.fixture(scope="module")

@@ -3,12 +3,7 @@
 import pytest
 
 from ottla.protocol.errors import ErrorCode
-from tests.harness.groups import Group, Member
-
-
-@pytest.fixture
-def group(client, group_id):
-    return Group(client, group_id)
+from tests.harness.groups import Member
 
 
 @pytest.fixture
@@ -154,9 +149,13 @@ def test_administrator_removes_a_member_by_its_instance_id(pair, group, version)
 
 
 def test_absent_static_member_keeps_its_place_but_not_the_lead(group):
-    absent, patient = group.form(
-        static(group, "absent", rebalance_timeout_ms=200), Member(group, "patient")
-    )
+    absent, patient = group.form(static(group, "absent"), Member(group, "patient"))
+    # Only now: alone in the group, it would be removed unless the other joined within that time.
+    absent.join_fields["rebalance_timeout_ms"] = 200
+    absent.send_join()
+    group.wait_for_state("PreparingRebalance")
+    assert patient.join().leader == absent.receive_join().leader == absent.id
+    assert absent.sync().error_code == patient.sync().error_code == ErrorCode.NONE
 
     patient.protocols["range"] = b"changed"
     patient.join_fields["rebalance_timeout_ms"] = 200

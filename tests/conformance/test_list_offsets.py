@@ -40,7 +40,7 @@ def epoch_end(result):
 
 
 def elsewhere(client, partition):
-    other = next(each for each in client.brokers().values() if each != partition.address)
+    other = client.other_than(partition.address)
     return dataclasses.replace(partition, client=client, address=other)
 
 

@@ -15,11 +15,6 @@ from tests.harness.wire import WireClient
 OK = ErrorCode.NONE
 
 
-@pytest.fixture
-def group(client, group_id):
-    return Group(client, group_id)
-
-
 @pytest.fixture(scope="module")
 def topic(bootstrap):
     with WireClient(bootstrap) as client:
@@ -124,7 +119,7 @@ def test_one_fetch_answers_for_several_groups(client, group, topic, version):
 
 @pytest.mark.parametrize("version", [1, 2, 7, 8, 10])
 def test_other_brokers_are_not_the_coordinator(client, group, topic, version):
-    group.address = next(a for a in client.brokers().values() if a != group.address)
+    group.address = client.other_than(group.address)
     refusal = ErrorCode.NOT_COORDINATOR
 
     errors = group.commit(topic, {0: 1, 9: 1}, max(version, 2))

@@ -206,7 +206,7 @@ def test_other_broker_refuses_and_from_version_10_names_the_leader(
     client, new_topic, version, replicas
 ):
     (partition,) = new_topic(replicas=replicas).partitions
-    other = next(each for each in client.brokers().values() if each != partition.address)
+    other = client.other_than(partition.address)
 
     response = client.at(other).request(produce_request((partition, batch(b"a"))), version)
 

@@ -168,7 +168,7 @@ def test_producer_id_must_be_the_one_of_the_transactional_id(producer, client, p
 
 def test_other_brokers_say_that_they_do_not_coordinate(producer, client, partition):
     producer.write(partition, b"a")
-    other = next(each for each in client.brokers().values() if each != producer.address)
+    other = client.other_than(producer.address)
     lost, group = producer.but(address=other), Group(client, producer.id)
     with unchanged(producer, partition):
         codes = [

@@ -6,7 +6,7 @@ import uuid
 import pytest
 
 from ottla.protocol.errors import ErrorCode
-from tests.harness.groups import Group, Member
+from tests.harness.groups import Member
 from tests.harness.transactions import ORIGINAL, PROTOCOLS, V2, Transactor, committed_values
 
 OK = ErrorCode.NONE
@@ -16,11 +16,6 @@ UNSTABLE = ErrorCode.UNSTABLE_OFFSET_COMMIT
 @pytest.fixture(params=PROTOCOLS, ids=str)
 def producer(request, client):
     return Transactor(client, request.param).start()
-
-
-@pytest.fixture
-def group(client, group_id):
-    return Group(client, group_id)
 
 
 @pytest.fixture

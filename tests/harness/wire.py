@@ -128,6 +128,10 @@ class WireClient:
         listed = self.request(MetadataRequest(topics=[])).brokers
         return {broker.node_id: Address(broker.host, broker.port) for broker in listed}
 
+    def other_than(self, address):
+        """The address of some other live broker."""
+        return next(each for each in self.brokers().values() if each != address)
+
     def describe(self, topic_name, address=None):
         """What one broker knows about a topic. This never creates it."""
         request = MetadataRequest(
