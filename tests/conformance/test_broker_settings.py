@@ -29,6 +29,7 @@ SETTINGS = {
     "message.max.bytes": 5000,
     "num.partitions": 2,
     "offset.metadata.max.bytes": 3,
+    "producer.id.expiration.check.interval.ms": 200,
     "producer.id.expiration.ms": 500,
     "socket.request.max.bytes": 50_000,
 }

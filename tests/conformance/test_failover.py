@@ -7,7 +7,7 @@ import pytest
 from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages.describe_cluster import DescribeClusterRequest
 from ottla.protocol.messages.metadata import MetadataRequest, MetadataRequestTopic
-from tests.harness.batches import Record, batch, read_values
+from tests.harness.batches import Record, batch, now_ms, read_values
 from tests.harness.clusters import mend, mended
 from tests.harness.producers import Producer
 from tests.harness.topics import (
@@ -24,6 +24,8 @@ from tests.harness.wire import WireClient
 
 OK = ErrorCode.NONE
 LOST, FIRST, SECOND = 2, 0, 1
+# Recent, since Kafka forgets a producer whose last record is stamped more than a day ago.
+A_MS, B_MS, C_MS, D_MS = (now_ms() - age_ms for age_ms in (4000, 3000, 2000, 1000))
 
 
 class Outage:
@@ -33,7 +35,7 @@ class Outage:
         self.client = client
         self.producer = Producer.register(client)
         moved = self._written([LOST, FIRST, SECOND])
-        self.producer.send(moved, 0, Record(b"c", timestamp_ms=3000))
+        self.producer.send(moved, 0, Record(b"c", timestamp_ms=C_MS))
         self.leaderless = self._written([LOST])
         self.short = self._written([FIRST, LOST])
 
@@ -45,12 +47,12 @@ class Outage:
         )
         (self.moved,) = wait_for_topic(client, moved.topic_name).partitions
         self.epoch = self.moved.describe().leader_epoch
-        self.moved.append(Record(b"d", timestamp_ms=4000))
+        self.moved.append(Record(b"d", timestamp_ms=D_MS))
 
     def _written(self, replicas):
         config = {"retention.ms": -1}
         (partition,) = create_topic(self.client, assignments=[replicas], config=config).partitions
-        partition.append(Record(b"a", timestamp_ms=1000), Record(b"b", timestamp_ms=2000))
+        partition.append(Record(b"a", timestamp_ms=A_MS), Record(b"b", timestamp_ms=B_MS))
         return partition
 
     def _live_ids(self, address):
@@ -81,14 +83,14 @@ class TestWhileABrokerIsDown:
         assert [each.leader_epoch for each in outage.moved.batches()] == [0, 0, outage.epoch]
 
     def test_new_leader_knows_a_retry_of_what_the_old_one_stored(self, outage):
-        assert outage.producer.send(outage.moved, 0, Record(b"c", timestamp_ms=3000)) == (OK, 2)
+        assert outage.producer.send(outage.moved, 0, Record(b"c", timestamp_ms=C_MS)) == (OK, 2)
         assert outage.producer.send(outage.moved, 2, b"gap")[0] == (
             ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER
         )
         assert outage.moved.end_offset() == 4
 
     def test_offsets_are_listed_with_their_epochs(self, outage):
-        found = [outage.moved.list_offset(query) for query in (EARLIEST, 3000, 3001, LATEST)]
+        found = [outage.moved.list_offset(query) for query in (EARLIEST, C_MS, C_MS + 1, LATEST)]
         assert [(each.offset, each.leader_epoch) for each in found] == [
             (0, 0),
             (2, 0),

@@ -47,7 +47,6 @@ def kafka_cluster(brokers, settings, *, racks=False, listeners=None):
         "default.replication.factor": min(3, brokers),
         "min.insync.replicas": min(2, brokers),
         "log.initial.task.delay.ms": 0,
-        "producer.id.expiration.check.interval.ms": 200,
         "unclean.leader.election.interval.ms": 200,
     }
     if listeners:  # Ottla enforces ACLs as soon as a listener authenticates.
