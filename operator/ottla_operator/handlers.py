@@ -7,7 +7,9 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 import kopf
+from kubernetes.aio.client import ApiClient
 
+from ottla_operator import login
 from ottla_operator.api import FIELD_MANAGER, PAGE_SIZE
 from ottla_operator.catalog import Catalog, Dependent
 from ottla_operator.cluster.names import CHILD_KINDS, CLUSTER_LABEL
@@ -48,8 +50,11 @@ def settings() -> kopf.OperatorSettings:
     return result
 
 
-def registry(work: Work) -> kopf.OperatorRegistry:
+def registry(work: Work, client: ApiClient) -> kopf.OperatorRegistry:
     result = kopf.OperatorRegistry()
+
+    async def on_login(**given: Any) -> kopf.ConnectionInfo | None:
+        return login.for_watches(client, **given)
 
     async def on_cluster(body: kopf.Body, type: str | None, **_: Any) -> None:
         work.note_cluster(Ref.of(KAFKA_CLUSTER, body), None if type == "DELETED" else dict(body))
@@ -61,7 +66,7 @@ def registry(work: Work) -> kopf.OperatorRegistry:
         elif body["kind"] == SECRET.name:
             work.users.look_at(Ref.of(KAFKA_USER, body))
 
-    kopf.on.login(registry=result)(kopf.login_with_service_account)
+    kopf.on.login(registry=result)(on_login)
     kopf.on.event(*_selector(KAFKA_CLUSTER), registry=result)(on_cluster)
     kopf.on.event(*_selector(KAFKA_TOPIC), id="topics", registry=result)(_feeding(work.topics))
     kopf.on.event(*_selector(KAFKA_USER), id="users", registry=result)(_feeding(work.users))

@@ -10,10 +10,10 @@ from typing import Annotated
 import kopf
 from cyclopts import App, Parameter, validators
 from kubernetes.aio.client import ApiClient
-from kubernetes.aio.config import ConfigException, load_incluster_config
+from kubernetes.aio.config import ConfigException
 
 from ottla import __version__
-from ottla_operator import handlers, health, logs, metrics
+from ottla_operator import handlers, health, login, logs, metrics
 from ottla_operator.api import Kubernetes
 from ottla_operator.cluster.manifests import Installation
 from ottla_operator.lease import Lease, LeaseLost
@@ -64,18 +64,18 @@ def run(
     """
     logs.configure(log_format, log_level)
     try:
-        load_incluster_config()  # type: ignore[no-untyped-call]
+        configuration = login.from_pod()
     except ConfigException as error:
         raise SystemExit(f"ottla-operator runs only in a Kubernetes pod: {error}") from None
 
     async def operate() -> None:
         _stop_on_signal()
-        async with ApiClient() as client:
+        async with ApiClient(configuration) as client:
             api = Kubernetes(client)
             work = Work(api, Installation(image, namespace), watch_namespace, resync_seconds)
             lease = Lease(api, Ref(LEASE, namespace, LEASE_NAME), socket.gethostname())
             async with health.serve(http_host, http_port, work.is_stuck), lease.held():
-                await _lead(work, watch_namespace)
+                await _lead(work, client, watch_namespace)
 
     try:
         with suppress(asyncio.CancelledError):
@@ -85,14 +85,14 @@ def run(
         raise SystemExit(1) from None
 
 
-async def _lead(work: Work, namespaces: tuple[str, ...]) -> None:
+async def _lead(work: Work, client: ApiClient, namespaces: tuple[str, ...]) -> None:
     logger.info("holding the Lease, and serving %s", ", ".join(namespaces) or "all namespaces")
     metrics.LEADER.set(1)
     # kopf looks for the CRDs once, as it starts.
     await work.load()
     # kopf.operator() would wait at its end for every task that began after it, ours included.
     watches = await kopf.spawn_tasks(
-        registry=handlers.registry(work),
+        registry=handlers.registry(work, client),
         settings=handlers.settings(),
         standalone=True,
         clusterwide=not namespaces,

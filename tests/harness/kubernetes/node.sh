@@ -17,7 +17,7 @@ name=$(basename "$state")
 self=$(realpath "$0")
 kubernetes=1.34.3
 conda=$cache/conda-$kubernetes
-base_image=localhost/ottla-test-base
+base_image=localhost/ottla-test-base:trixie
 node_ip=10.99.0.1
 # Not cluster.local, so that nothing can get by with assuming it.
 domain=cluster.test
@@ -57,12 +57,12 @@ make_pause_image() {
   mv "$state/pause.tar" "$cache/pause.tar"
 }
 
-# Stands in for python:slim, which cannot be pulled.
+# Stands in for python:3.13-slim, which cannot be pulled: the same Debian and the same Python.
 make_base_image() {
   local image
   debootstrap --variant=minbase \
     --include=python3,python3-venv,python3-dev,python-is-python3,ca-certificates \
-    bookworm "$state/rootfs"
+    trixie "$state/rootfs"
   rm -f "$state"/rootfs/var/cache/apt/archives/*.deb
   image=$(buildah from scratch)
   buildah add -q "$image" "$state/rootfs" /
@@ -165,14 +165,18 @@ write_configuration() {
   token=$(openssl rand -hex 16)
   echo "$token,admin,admin,system:masters" >tokens.csv
   openssl genrsa -out accounts.key 2048
-  openssl req -x509 -newkey rsa:2048 -nodes -keyout api.key -out api.crt -days 2 -subj /CN=kubernetes \
-    -addext "subjectAltName=IP:$node_ip,IP:10.96.0.1,DNS:kubernetes.default.svc"
+  # The least that Kubernetes promises a pod: no key identifiers, and only the Service's address.
+  openssl req -x509 -newkey rsa:2048 -nodes -keyout ca.key -out ca.crt -days 2 -subj /CN=kubernetes \
+    -config /dev/null -addext basicConstraints=critical,CA:TRUE -addext subjectKeyIdentifier=none
+  openssl req -x509 -newkey rsa:2048 -nodes -keyout api.key -out api.crt -days 2 -subj /CN=api \
+    -config /dev/null -CA ca.crt -CAkey ca.key -addext "subjectAltName=IP:$node_ip,IP:10.96.0.1" \
+    -addext authorityKeyIdentifier=none
   : >resolv.conf
   mkdir cni
   cat >kubeconfig <<YAML
 apiVersion: v1
 kind: Config
-clusters: [{name: local, cluster: {server: "https://$node_ip:6443", certificate-authority: $state/api.crt}}]
+clusters: [{name: local, cluster: {server: "https://$node_ip:6443", certificate-authority: $state/ca.crt}}]
 users: [{name: admin, user: {token: "$token"}}]
 contexts: [{name: local, context: {cluster: local, user: admin}}]
 current-context: local
@@ -271,7 +275,7 @@ _node() {
   await ctr -a containerd.sock version
   ctr -a containerd.sock -n k8s.io images import "$cache/pause.tar"
   start kube-controller-manager --kubeconfig=kubeconfig --leader-elect=false --secure-port=0 \
-    --service-account-private-key-file=accounts.key --root-ca-file=api.crt
+    --service-account-private-key-file=accounts.key --root-ca-file=ca.crt
   start kube-scheduler --kubeconfig=kubeconfig --leader-elect=false --secure-port=0
   start kubelet --config=kubelet.yaml --kubeconfig=kubeconfig --node-ip=$node_ip
   start kube-proxy --kubeconfig=kubeconfig --proxy-mode=iptables --cluster-cidr=10.244.0.0/24 \
