@@ -9,15 +9,11 @@ from benchmarks.benchmark import Benchmark, Figure, Run, Sample, Size
 from benchmarks.systems import OTTLA, System
 from tests.harness import kubernetes as harness
 from tests.harness.kubernetes.cluster import Namespace
-from tests.kubernetes.resources import (
-    CLUSTER,
-    IMAGE,
-    broker_pods,
-    eventually,
-    install_chart,
-    wait_for,
-    write_note,
-)
+from tests.kubernetes.commands import write_note
+from tests.kubernetes.installation import install_chart
+from tests.kubernetes.pods import broker_pods
+from tests.kubernetes.resources import CLUSTER, IMAGE
+from tests.kubernetes.waiting import eventually, wait_for
 
 READY = Figure("From apply until three brokers are Ready", "s", limit=30)
 WRITTEN = Figure("From apply until `ottla produce` has written a record", "s")

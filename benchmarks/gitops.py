@@ -12,15 +12,9 @@ from benchmarks.systems import OTTLA, System
 from tests.harness import kubernetes as harness
 from tests.harness.kubernetes.cluster import Kubernetes, Namespace
 from tests.harness.waiting import wait_until
-from tests.kubernetes.dependents import leading_pod, operator_metric
-from tests.kubernetes.resources import (
-    CLUSTER,
-    IMAGE,
-    example_cluster,
-    install_chart,
-    topic,
-    wait_for,
-)
+from tests.kubernetes.installation import install_chart, leading_pod, operator_metric
+from tests.kubernetes.resources import CLUSTER, IMAGE, example_cluster, topic
+from tests.kubernetes.waiting import wait_for
 
 TOPICS = 2000
 RESYNC_S = 60  # The chart's default.

@@ -7,7 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tests.harness.history import History
-from tests.kubernetes.resources import DEADLINE_S, IMAGE, OPEN, eventually, ottla, secret_data
+from tests.kubernetes.commands import ottla
+from tests.kubernetes.resources import IMAGE, OPEN, secret_data
+from tests.kubernetes.waiting import DEADLINE_S, eventually
 
 PARTITIONS = 6  # As in examples/topic.yaml.
 

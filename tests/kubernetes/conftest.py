@@ -8,7 +8,9 @@ import pytest
 
 from tests.harness import kubernetes as harness
 from tests.harness.kubernetes.cluster import CommandFailed, Namespace
-from tests.kubernetes.resources import CLUSTER, IMAGE, install_chart, wait_for
+from tests.kubernetes.installation import install_chart
+from tests.kubernetes.resources import CLUSTER, IMAGE
+from tests.kubernetes.waiting import wait_for
 
 
 @pytest.fixture(scope="package")

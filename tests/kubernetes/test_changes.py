@@ -7,27 +7,12 @@ from cryptography import x509
 
 from tests.harness.kubernetes.cluster import CommandFailed
 from tests.kubernetes.clients import held_connection, settings_in, try_to_produce, under_load
-from tests.kubernetes.resources import (
-    CLUSTER,
-    MARKS,
-    PODS,
-    broker_pods,
-    change,
-    describe_topic,
-    events,
-    eventually,
-    kill_operator,
-    ottla,
-    pod_uids,
-    replicas_on,
-    restart_counts,
-    secret_data,
-    standing,
-    start_cluster,
-    wait_for,
-    wait_for_controller,
-    wait_for_reason,
-)
+from tests.kubernetes.commands import describe_topic, ottla, replicas_on, standing
+from tests.kubernetes.installation import kill_operator
+from tests.kubernetes.pods import broker_pods, pod_uids, restart_counts, wait_for_controller
+from tests.kubernetes.resources import CLUSTER, MARKS, PODS, change, events, secret_data
+from tests.kubernetes.starting import start_cluster
+from tests.kubernetes.waiting import eventually, wait_for, wait_for_reason
 from tests.kubernetes.watching import one_pod_at_a_time
 
 pytestmark = MARKS

@@ -8,30 +8,19 @@ import yaml
 
 from tests.harness.kubernetes.cluster import CommandFailed, Namespace
 from tests.harness.tools import REPOSITORY
-from tests.kubernetes.dependents import (
-    first_record,
+from tests.kubernetes.commands import has_note, ottla
+from tests.kubernetes.installation import (
+    OPERATOR,
+    install_chart,
     leading_pod,
     operator_metric,
-    start_with_a_record,
-    uninstall,
-    user,
-)
-from tests.kubernetes.resources import (
-    CLUSTER,
-    IMAGE,
-    MARKS,
-    OPERATOR,
-    eventually,
-    example_cluster,
-    install_chart,
     operator_stopped,
-    ottla,
-    pod_uids,
-    replace_pods,
-    topic,
-    wait_for,
-    wait_gone,
+    uninstall,
 )
+from tests.kubernetes.pods import pod_uids, replace_pods
+from tests.kubernetes.resources import CLUSTER, IMAGE, MARKS, example_cluster, topic, user
+from tests.kubernetes.starting import start_with_a_record
+from tests.kubernetes.waiting import eventually, wait_for, wait_gone
 
 pytestmark = MARKS
 
@@ -128,14 +117,15 @@ def test_the_operator_has_no_right_to_destroy_data_or_to_gain_rights(kubernetes)
         *("persistentvolumeclaims", "persistentvolumes", "secrets", "namespaces"),
         *("statefulsets.apps", "customresourcedefinitions.apiextensions.k8s.io", *CRDS),
     )
+    needed = ["create secrets", "patch persistentvolumeclaims"]
     questions = [
-        "create secrets",
+        *needed,
         *(f"{verb} {each}" for verb in ("delete", "deletecollection") for each in precious),
         *("create pods", "create pods/exec", "create serviceaccounts/token", "patch nodes"),
         *("patch persistentvolumes", "patch kafkaclusters.ottla.io", "patch kafkausers.ottla.io"),
         *("create rolebindings.rbac.authorization.k8s.io", "impersonate users"),
     ]
-    assert permitted(kubernetes, "default", questions) == ["create secrets"]
+    assert permitted(kubernetes, "default", questions) == needed
 
 
 @pytest.mark.full
@@ -229,7 +219,7 @@ def test_crds_follow_an_upgrade_and_outlive_a_failed_one_and_the_release(
     assert [crd(kubernetes, name)["metadata"]["uid"] for name in CRDS] == uids
     assert pod_uids(namespace) == pods
     replace_pods(namespace, ["demo-kafka-0"])
-    assert first_record(namespace) == "precious\n"
+    eventually(lambda: has_note(namespace), "the note")
 
 
 @pytest.mark.full
@@ -247,7 +237,7 @@ def test_the_rendered_chart_works_with_plain_kubectl_apply(kubernetes, namespace
             if each and each["kind"] != "CustomResourceDefinition"
         ]
         kubernetes.run("kubectl", "delete", "--filename=-", stdin=yaml.safe_dump_all(rest))
-    assert first_record(namespace) == "precious\n"
+    eventually(lambda: has_note(namespace), "the note")
 
 
 @pytest.mark.full

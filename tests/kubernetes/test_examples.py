@@ -3,8 +3,8 @@
 from tests.harness.kubernetes.cluster import Namespace
 from tests.harness.tools import REPOSITORY
 from tests.kubernetes.clients import settings_in, try_to_produce
-from tests.kubernetes.dependents import user
-from tests.kubernetes.resources import MARKS, eventually, topic, wait_for, wait_gone
+from tests.kubernetes.resources import MARKS, topic, user
+from tests.kubernetes.waiting import eventually, wait_for, wait_gone
 
 pytestmark = MARKS
 

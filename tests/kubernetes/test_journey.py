@@ -9,18 +9,10 @@ import pytest
 
 from tests.harness.kubernetes.cluster import CommandFailed, Namespace
 from tests.kubernetes.clients import PARTITIONS, running_clients, settings_in, try_to_produce
-from tests.kubernetes.resources import (
-    CLUSTER,
-    DATA_DIR,
-    MARKS,
-    PODS,
-    broker_pods,
-    eventually,
-    metrics,
-    ottla,
-    wait_for,
-    wait_for_controller,
-)
+from tests.kubernetes.commands import ottla
+from tests.kubernetes.pods import broker_pods, metrics, wait_for_controller
+from tests.kubernetes.resources import CLUSTER, DATA_DIR, MARKS, PODS
+from tests.kubernetes.waiting import eventually, wait_for
 
 pytestmark = MARKS
 
@@ -69,19 +61,6 @@ def test_a_broker_is_not_root_and_can_write_only_to_its_volume(namespace):
     assert namespace.exec(PODS[0], "id", "-u") == "10001\n"
     with pytest.raises(CommandFailed, match="Read-only file system"):
         namespace.exec(PODS[0], "touch", "/tmp/file")
-
-
-def test_the_operator_has_no_right_to_delete_a_volume(namespace):
-    def may(*what):
-        account = "--as=system:serviceaccount:ottla:ottla-operator"
-        try:
-            return namespace.kubectl("auth", "can-i", *what, account) == "yes\n"
-        except CommandFailed:
-            return False
-
-    assert may("patch", "persistentvolumeclaims")
-    for kind in ("persistentvolumeclaims", "persistentvolumes", "statefulsets", "namespaces"):
-        assert not may("delete", kind)
 
 
 def test_the_network_policy_selects_the_brokers_and_admits_the_operator(namespace):

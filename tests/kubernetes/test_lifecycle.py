@@ -11,26 +11,21 @@ from tests.kubernetes.clients import (
     try_to_produce,
     under_load,
 )
+from tests.kubernetes.commands import has_note, ottla, write_note
+from tests.kubernetes.installation import install_chart
+from tests.kubernetes.pods import broker_pods, restart_counts
 from tests.kubernetes.resources import (
     CLUSTER,
     IMAGE,
     MARKS,
     OPEN,
     SECURED,
-    broker_pods,
     change,
-    eventually,
     example_cluster,
-    has_note,
-    install_chart,
-    ottla,
-    restart_counts,
     secret_data,
-    start_cluster,
-    wait_for,
-    wait_for_reason,
-    write_note,
 )
+from tests.kubernetes.starting import start_cluster
+from tests.kubernetes.waiting import eventually, wait_for, wait_for_reason
 
 pytestmark = MARKS
 

@@ -16,26 +16,12 @@ from tests.kubernetes.clients import (
     try_to_produce,
     under_load,
 )
-from tests.kubernetes.resources import (
-    CLUSTER,
-    MARKS,
-    OPEN,
-    PODS,
-    SECURED,
-    broker_pods,
-    change,
-    describe_topic,
-    eventually,
-    has_note,
-    operator_stopped,
-    pod_uids,
-    replace_pods,
-    restart_counts,
-    secret_data,
-    start_cluster,
-    wait_for,
-    write_note,
-)
+from tests.kubernetes.commands import describe_topic, has_note, write_note
+from tests.kubernetes.installation import operator_stopped
+from tests.kubernetes.pods import broker_pods, pod_uids, replace_pods, restart_counts
+from tests.kubernetes.resources import CLUSTER, MARKS, OPEN, PODS, SECURED, change, secret_data
+from tests.kubernetes.starting import start_cluster
+from tests.kubernetes.waiting import eventually, wait_for
 
 pytestmark = [*MARKS, pytest.mark.full]
 

@@ -17,6 +17,8 @@ from tests.kubernetes.clients import (
     try_to_produce,
     under_load,
 )
+from tests.kubernetes.commands import ottla
+from tests.kubernetes.pods import restart_counts
 from tests.kubernetes.resources import (
     CLUSTER,
     MARKS,
@@ -24,14 +26,11 @@ from tests.kubernetes.resources import (
     SECURED,
     change,
     events,
-    eventually,
     example_cluster,
-    ottla,
-    restart_counts,
     secret_data,
-    start_cluster,
-    wait_for,
 )
+from tests.kubernetes.starting import start_cluster
+from tests.kubernetes.waiting import eventually, wait_for
 from tests.kubernetes.watching import one_pod_at_a_time
 
 pytestmark = [*MARKS, pytest.mark.full]

@@ -2,21 +2,17 @@
 
 import pytest
 
-from tests.kubernetes.resources import (
-    CLUSTER,
-    DATA_DIR,
-    MARKS,
-    PODS,
-    describe_topic,
-    eventually,
+from tests.kubernetes.commands import (
     has_note,
+    is_in_sync,
     ottla,
-    replace_pods,
     standing,
-    start_cluster,
-    wait_for,
     write_note,
 )
+from tests.kubernetes.pods import lose_volumes, replace_pods
+from tests.kubernetes.resources import CLUSTER, DATA_DIR, MARKS, PODS
+from tests.kubernetes.starting import start_cluster
+from tests.kubernetes.waiting import eventually, wait_for
 
 pytestmark = [*MARKS, pytest.mark.full]
 
@@ -26,12 +22,8 @@ def test_one_volume_of_three_brings_the_cluster_back(namespace):
     cluster_id = start_cluster(namespace)["status"]["clusterId"]
     write_note(namespace)
 
-    def is_in_sync(topic):
-        return all(len(each["isr"]) == 3 for each in describe_topic(namespace, topic)["partitions"])
-
-    eventually(lambda: is_in_sync("notes"), "the note to be on every broker")
-    namespace.kubectl("delete", "pvc", *(f"data-{pod}" for pod in lost), "--wait=false")
-    replace_pods(namespace, lost)
+    eventually(lambda: is_in_sync(namespace, "notes"), "the note to be on every broker")
+    lose_volumes(namespace, lost)
     for pod in lost:
         eventually(lambda pod=pod: "Waiting" in namespace.kubectl("logs", pod), f"{pod} to wait")
 
@@ -43,6 +35,9 @@ def test_one_volume_of_three_brings_the_cluster_back(namespace):
     eventually(lambda: "Recovered the quorum" in namespace.kubectl("logs", survivor), "recovery")
     eventually(lambda: all(standing(namespace, n)["voter"] for n in range(3)), "three voters")
     assert wait_for(namespace, CLUSTER, "Ready")["status"]["clusterId"] == cluster_id
-    eventually(lambda: is_in_sync("notes") and is_in_sync("orders"), "the brokers to be rebuilt")
+    eventually(
+        lambda: is_in_sync(namespace, "notes") and is_in_sync(namespace, "orders"),
+        "the brokers to be rebuilt",
+    )
     assert has_note(namespace)
     assert "shop" in ottla(namespace, "users", "--list")

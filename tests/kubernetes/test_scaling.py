@@ -3,24 +3,12 @@
 import pytest
 
 from tests.kubernetes.clients import under_load
-from tests.kubernetes.resources import (
-    CLUSTER,
-    MARKS,
-    SECURED,
-    broker_pods,
-    change,
-    events,
-    eventually,
-    kill_operator,
-    ottla,
-    pod_uids,
-    replicas_on,
-    standing,
-    start_cluster,
-    topic,
-    wait_for,
-    wait_for_controller,
-)
+from tests.kubernetes.commands import ottla, replicas_on, standing
+from tests.kubernetes.installation import kill_operator
+from tests.kubernetes.pods import broker_pods, pod_uids, wait_for_controller
+from tests.kubernetes.resources import CLUSTER, MARKS, SECURED, change, events, topic
+from tests.kubernetes.starting import start_cluster
+from tests.kubernetes.waiting import eventually, wait_for
 
 pytestmark = [*MARKS, pytest.mark.full]
 

@@ -2,22 +2,15 @@
 
 import pytest
 
-from tests.kubernetes.dependents import leading_pod, operator_metric, refusal
-from tests.kubernetes.resources import (
-    CLUSTER,
-    MARKS,
-    describe_topic,
-    events,
-    eventually,
-    example_cluster,
+from tests.kubernetes.commands import describe_topic, ottla, topic_names
+from tests.kubernetes.installation import (
     kill_operator,
+    leading_pod,
+    operator_metric,
     operator_stopped,
-    ottla,
-    topic,
-    topic_names,
-    wait_for,
-    wait_gone,
 )
+from tests.kubernetes.resources import CLUSTER, MARKS, events, example_cluster, refusal, topic
+from tests.kubernetes.waiting import eventually, wait_for, wait_gone
 
 pytestmark = MARKS
 

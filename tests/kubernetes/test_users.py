@@ -3,15 +3,8 @@
 import pytest
 
 from tests.kubernetes.clients import settings_in, try_to_produce
-from tests.kubernetes.dependents import refusal, user
-from tests.kubernetes.resources import (
-    MARKS,
-    eventually,
-    secret_data,
-    topic,
-    wait_for,
-    wait_gone,
-)
+from tests.kubernetes.resources import MARKS, refusal, secret_data, topic, user
+from tests.kubernetes.waiting import eventually, wait_for, wait_gone
 
 pytestmark = MARKS
 

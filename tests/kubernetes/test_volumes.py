@@ -3,36 +3,22 @@
 import pytest
 
 from tests.kubernetes.clients import create_orders, settings_in, under_load
-from tests.kubernetes.resources import (
-    CLUSTER,
-    DATA_DIR,
-    MARKS,
-    PODS,
+from tests.kubernetes.commands import has_note, is_in_sync, ottla, write_note
+from tests.kubernetes.pods import (
     broker_pods,
-    change,
-    describe_topic,
-    eventually,
-    example_cluster,
-    has_note,
-    ottla,
-    replace_pods,
+    lose_volumes,
     restart_counts,
-    start_cluster,
-    wait_for,
     wait_for_controller,
-    write_note,
 )
+from tests.kubernetes.resources import CLUSTER, DATA_DIR, MARKS, PODS, change, example_cluster
+from tests.kubernetes.starting import start_cluster
+from tests.kubernetes.waiting import eventually, wait_for
 
 pytestmark = [*MARKS, pytest.mark.full]
 
 
 def claims(namespace):
     return {each["metadata"]["name"]: each for each in namespace.list("pvc")}
-
-
-def lose_volumes(namespace, pods):
-    namespace.kubectl("delete", "pvc", *(f"data-{pod}" for pod in pods), "--wait=false")
-    replace_pods(namespace, pods)
 
 
 def test_claims_grow_one_is_lost_and_rebuilt_and_then_all_are_lost(namespace):
@@ -42,10 +28,6 @@ def test_claims_grow_one_is_lost_and_rebuilt_and_then_all_are_lost(namespace):
 
     def sizes():
         return [c["spec"]["resources"]["requests"]["storage"] for c in claims(namespace).values()]
-
-    def is_in_sync():
-        partitions = describe_topic(namespace, "orders")["partitions"]
-        return all(len(partition["isr"]) == 3 for partition in partitions)
 
     with under_load(namespace):
         before = restart_counts(namespace)
@@ -64,7 +46,10 @@ def test_claims_grow_one_is_lost_and_rebuilt_and_then_all_are_lost(namespace):
 
         disk = namespace.exec(PODS[1], "cat", f"{DATA_DIR}/meta.properties")
         lose_volumes(namespace, [PODS[1]])
-        eventually(lambda: sizes() == ["20Gi"] * 3 and is_in_sync(), "the broker to be rebuilt")
+        eventually(
+            lambda: sizes() == ["20Gi"] * 3 and is_in_sync(namespace, "orders"),
+            "the broker to be rebuilt",
+        )
         assert namespace.exec(PODS[1], "cat", f"{DATA_DIR}/meta.properties") != disk
         assert "precious" in namespace.exec(
             PODS[1], "sh", "-c", f"grep -aho precious {DATA_DIR}/notes-0/*.log"

@@ -2,17 +2,12 @@
 
 import pytest
 
-from tests.kubernetes.dependents import first_record, start_with_a_record, uninstall
-from tests.kubernetes.resources import (
-    CLUSTER,
-    MARKS,
-    broker_pods,
-    eventually,
-    example_cluster,
-    install_chart,
-    topic_names,
-    wait_for,
-)
+from tests.kubernetes.commands import has_note, topic_names
+from tests.kubernetes.installation import install_chart, uninstall
+from tests.kubernetes.pods import broker_pods
+from tests.kubernetes.resources import CLUSTER, MARKS, example_cluster
+from tests.kubernetes.starting import start_with_a_record
+from tests.kubernetes.waiting import eventually, wait_for
 
 pytestmark = [*MARKS, pytest.mark.full]
 
@@ -29,4 +24,4 @@ def test_deleting_the_crds_keeps_the_volumes_and_the_topics(kubernetes, namespac
         install_chart(kubernetes)
     namespace.apply(example_cluster(replicas=1))
     assert wait_for(namespace, CLUSTER, "Ready")["status"]["clusterId"] == cluster_id
-    assert first_record(namespace) == "precious\n"
+    eventually(lambda: has_note(namespace), "the note")

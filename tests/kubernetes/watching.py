@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ottla_operator.cluster.observed import Pod
-from tests.kubernetes.resources import broker_pods, eventually
+from tests.kubernetes.pods import broker_pods
+from tests.kubernetes.waiting import eventually
 
 
 @contextmanager
