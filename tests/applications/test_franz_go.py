@@ -3,15 +3,13 @@
 import json
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
+from tests.applications.builds import GO_MODULE
 from tests.harness.tools import require
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(1500)]
-
-MODULE = Path(__file__).with_name("go")
 
 
 @pytest.mark.parametrize("name", ["TestGroupETL", "TestTxnEtl"])
@@ -20,7 +18,7 @@ def test_passes_with_nothing_skipped(bootstrap, name):
     options = ["-json", "-count=1", "-vet=off", "-timeout=20m", f"-run=^{name}$"]
     result = subprocess.run(
         [require("go"), "test", *options, "github.com/twmb/franz-go/pkg/kgo"],
-        cwd=MODULE,
+        cwd=GO_MODULE,
         env=os.environ | settings,
         capture_output=True,
         text=True,

@@ -15,6 +15,7 @@ from tests.harness.batches import Codec, Record, now_ms
 from tests.harness.clusters import kafka_cluster
 from tests.harness.configs import TOPIC, configure, settings
 from tests.harness.groups import Group
+from tests.harness.metrics import DIRECT
 from tests.harness.tools import REPOSITORY
 from tests.harness.topics import TIMEOUT_MS, create_topic, wait_for_topic
 from tests.harness.transactions import Transactor, committed_records
@@ -43,8 +44,7 @@ def put_connector(rest, name, text):
         {"Content-Type": "application/json"},
         method="PUT",
     )
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(request, timeout=DEADLINE_S) as response:
+    with DIRECT.open(request, timeout=DEADLINE_S) as response:
         return json.load(response)["name"] == name
 
 

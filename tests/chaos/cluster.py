@@ -1,14 +1,13 @@
 """Clusters to break, and looking at them while parts are broken."""
 
-import urllib.request
-
 from prometheus_client.parser import text_string_to_metric_families
 
 from ottla.host.network import Address
 from ottla.protocol.errors import ErrorCode
 from ottla.testing import LocalBroker, LocalCluster
 from tests.chaos.network import PEER_PORT
-from tests.harness.waiting import DEADLINE_S, wait_until
+from tests.harness.metrics import page_of
+from tests.harness.waiting import wait_until
 from tests.harness.wire import WireClient
 
 ACTIVE_CONTROLLERS = "kafka_controller_kafkacontroller_activecontrollercount"
@@ -37,9 +36,7 @@ def others(cluster, broker):
 
 def metric(broker, name, **labels):
     """None while the broker has no such sample."""
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(f"http://{broker.http_address}/metrics", timeout=DEADLINE_S) as page:
-        families = text_string_to_metric_families(page.read().decode())
+    families = text_string_to_metric_families(page_of(broker.http_address))
     samples = (sample for family in families for sample in family.samples)
     return next(
         (each.value for each in samples if (each.name, each.labels) == (name, labels)), None

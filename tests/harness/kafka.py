@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import socket
 import subprocess
 import tempfile
 import uuid
@@ -10,12 +9,11 @@ from pathlib import Path
 
 import javaproperties
 
-from ottla.host.network import Address
+from ottla.testing.ports import free_ports
 from tests.harness.jvm import LIGHT_JVM, java_command
 from tests.harness.waiting import wait_until
 from tests.harness.wire import WireClient
 
-HOST = "127.0.0.1"
 START_TIMEOUT_S = 170
 STOP_TIMEOUT_S = 60
 
@@ -119,7 +117,7 @@ class KafkaCluster:
     def __enter__(self):
         with contextlib.ExitStack() as cleanup:
             data = self._data or cleanup.enter_context(tempfile.TemporaryDirectory(prefix="kafka-"))
-            self._configure(Path(data))
+            self._configure(Path(data), cleanup)
             cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
             for broker in self.brokers:
                 cleanup.callback(broker.kill)
@@ -151,8 +149,8 @@ class KafkaCluster:
             ignoring=OSError,
         )
 
-    def _configure(self, data):
-        free = iter(_free_addresses(len(self._protocols) * self._size))
+    def _configure(self, data, held):
+        free = iter(free_ports(len(self._protocols) * self._size, held))
         nodes = [{name: next(free) for name in self._protocols} for _ in range(self._size)]
         replicas = min(3, self._size)
         for node_id, listeners in enumerate(nodes):
@@ -178,9 +176,3 @@ class KafkaCluster:
                 javaproperties.dumps({key: str(value) for key, value in properties.items()})
             )
             self.brokers.append(broker)
-
-
-def _free_addresses(count):
-    with contextlib.ExitStack() as held:
-        sockets = [held.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
-        return [Address(*each.getsockname()) for each in sockets]

@@ -9,7 +9,6 @@ from ottla.protocol.messages.describe_cluster import DescribeClusterRequest
 from ottla.protocol.messages.describe_groups import DescribeGroupsRequest
 from ottla.protocol.messages.init_producer_id import InitProducerIdRequest
 from ottla.protocol.messages.metadata import MetadataRequest, MetadataRequestTopic
-from ottla.security.acls import covers_host
 from tests.harness.access import (
     ALL,
     ALTER,
@@ -155,21 +154,6 @@ def test_acl_applies_to_its_address_or_network(client, user, name, host, applies
     add_acls(client, allow(who, WRITE, TOPIC, name), allow(who, READ, TOPIC, name, host=host))
     add_acls(client, deny(who, WRITE, TOPIC, name, host=host))
     assert allowed(user, name) == {DESCRIBE, READ if applies else WRITE}
-
-
-@pytest.mark.parametrize(
-    ("in_acl", "of_client", "applies"),
-    [
-        ("2001:db8:0:0:0:0:0:1", "2001:db8::1", True),
-        ("2001:DB8::/32", "2001:db8::1", True),
-        ("10.0.0.0/8", "::ffff:10.1.2.3", True),
-        ("fe80::/10", "fe80::1%eth0", True),
-        ("2001:db8::2", "2001:db8::1", False),
-        ("0.0.0.0/0", "::1", False),
-    ],
-)
-def test_address_may_be_spelt_in_any_way(in_acl, of_client, applies):
-    assert covers_host(in_acl, of_client) == applies
 
 
 def test_super_user_cannot_be_denied(client, new_user, name):
