@@ -182,6 +182,7 @@ def test_empty_group_id_may_hold_offsets(client, topic):
 
     assert nameless.commit(topic, {0: 5}) == {0: OK}
     assert nameless.offsets(topic) == {0: 5}
+    assert nameless.delete() == OK  # While it exists, kafka-configs cannot list groups.
 
 
 @pytest.mark.parametrize("version", OffsetCommitRequest.VERSIONS)

@@ -51,6 +51,13 @@ OK, FORBIDDEN = ErrorCode.NONE, ErrorCode.TOPIC_AUTHORIZATION_FAILED
 EVERYTHING = {READ, WRITE, CREATE, DELETE, ALTER, DESCRIBE, DESCRIBE_CONFIGS, ALTER_CONFIGS}
 
 
+@pytest.fixture(autouse=True)
+def _forget_acls_for_everyone(client):
+    """They would apply to the users of later tests."""
+    yield
+    remove_acls(client, Acl(principal="User:*"))
+
+
 def operations_in(bits):
     return {operation for operation in range(31) if bits >> operation & 1}
 
