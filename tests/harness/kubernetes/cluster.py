@@ -132,13 +132,28 @@ class Namespace:
 
     def kill_pod(self, name):
         """As when its node dies: the process gets no warning, and the pod's address goes."""
-        (container,) = self.get(f"pod/{name}")["status"]["containerStatuses"]
-        # Even a forced deletion sends SIGTERM first, which a stopped process cannot act on.
-        self.kubernetes.signal_container(container["containerID"], "SIGSTOP")
-        self.kubectl("delete", "pod", name, "--force", "--grace-period=0", "--wait=false")
-        try:
-            self.kubernetes.signal_container(container["containerID"], "SIGKILL")
-        except CommandFailed as error:
-            kubelet_was_first = any(why in str(error) for why in ("not found", "already finished"))
-            if not kubelet_was_first:
+        pod = self.get(f"pod/{name}")
+        (container,) = pod["status"]["containerStatuses"]
+
+        def signalled(signal_name):
+            try:
+                self.kubernetes.signal_container(container["containerID"], signal_name)
+            except CommandFailed as error:
+                if any(why in str(error) for why in ("not found", "already finished")):
+                    return False
                 raise
+            return True
+
+        def kubelet_knows():
+            return any(
+                (each["involvedObject"].get("uid"), each["reason"])
+                == (pod["metadata"]["uid"], "Killing")
+                for each in self.list("event")
+            )
+
+        # Even a forced deletion sends SIGTERM first, which a stopped process cannot act on.
+        assert signalled("SIGSTOP")
+        self.kubectl("delete", "pod", name, "--force", "--grace-period=0", "--wait=false")
+        # Killed any sooner, it would be started again. The kubelet may drop the event.
+        wait_until(lambda: kubelet_knows() or not signalled("SIGSTOP"), f"{name} to be stopped")
+        signalled("SIGKILL")
