@@ -7,6 +7,7 @@ from ottla.protocol.messages.describe_topic_partitions import (
     DescribeTopicPartitionsRequest,
     TopicRequest,
 )
+from ottla.protocol.messages.metadata import MetadataRequest
 from ottla.protocol.messages.unregister_broker import UnregisterBrokerRequest
 from tests.harness.batches import batch
 from tests.harness.clusters import mended
@@ -31,7 +32,7 @@ from tests.harness.moves import (
     wait_for_leader,
     wait_for_replicas,
 )
-from tests.harness.topics import create_topic, wait_for_topic
+from tests.harness.topics import create_topic, delete_topic, wait_for_topic
 from tests.harness.waiting import wait_until
 from tests.harness.wire import WireClient
 
@@ -91,6 +92,10 @@ def outage(spare_cluster):
         # What the lost broker alone held is back wherever nobody gave it up.
         kept = wait_for_topic(client, outage.behind["never"]).partitions[0]
         wait_until(lambda: kept.values() == [b"on both", b"on one"], "the records to be back")
+        # Once a later test kills its broker, Kafka can leave a lone replica of these leaderless.
+        for topic in client.request(MetadataRequest(topics=None)).topics:
+            if not topic.is_internal:
+                delete_topic(client, topic.name)
 
 
 def test_brokers_own_settings_outlive_its_restart(outage):
