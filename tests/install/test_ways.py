@@ -44,7 +44,7 @@ def sdist(origin, tmp_path_factory):
     return dist / f"ottla-{__version__}.tar.gz"
 
 
-@pytest.mark.parametrize("way", ["wheel", "sdist", "git", "no compiler"])
+@pytest.mark.parametrize("way", ["wheel", "sdist", "git", "clone", "no compiler"])
 def test_installation_serves_a_stock_client(python, way, origin, sdist, tmp_path, start):
     require("cc")
     run(python, "-m", "venv", tmp_path / "venv")
@@ -55,6 +55,10 @@ def test_installation_serves_a_stock_client(python, way, origin, sdist, tmp_path
         run(pip, "install", *tmp_path.glob("ottla-*.whl"), **no_compiler)
     elif way == "git":
         run(pip, "install", f"git+{origin.as_uri()}")
+    elif way == "clone":
+        clone = tmp_path / "clone"
+        run("git", "clone", origin, clone)
+        run(pip, "install", clone, "--constraint", clone / "constraints.txt")
     else:
         run(pip, "install", sdist, PIP_NO_CACHE_DIR="1", **({} if way == "sdist" else no_compiler))
 
