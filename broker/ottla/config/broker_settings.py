@@ -379,8 +379,8 @@ class BrokerSettings(SecuritySettings):
     queued_max_request_bytes: int = setting(
         limit(),
         256 * MIB,
-        "Memory for requests that are arriving, over all connections. Unset, it is at least "
-        "`socket.request.max.bytes`.",
+        "Memory for incomplete requests and unsent replies, over all connections. Unset, it is at "
+        "least `socket.request.max.bytes`.",
     )
     # At 0 no request could ever raise it again, and a live setting outlasts a restart.
     max_connections: int = setting(

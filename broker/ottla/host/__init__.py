@@ -1,7 +1,7 @@
 """The world as a broker sees it: clock, disk, network and randomness.
 
-Nothing outside this package touches a socket, a file, a thread or the time of day. That is what
-lets the simulator run the real broker.
+Apart from its HTTP port, a broker touches a socket, its data, a thread or the time of day only
+through this package. That is what lets the simulator run the real broker.
 """
 
 from dataclasses import dataclass
