@@ -5,7 +5,6 @@ import contextlib
 import subprocess
 import tempfile
 import uuid
-import warnings
 from pathlib import Path
 
 import javaproperties
@@ -17,12 +16,6 @@ from tests.harness.wire import WireClient
 
 START_TIMEOUT_S = 170
 STOP_TIMEOUT_S = 60
-NOT_REGISTERED = "unable to register with the controller quorum"
-# Only at this level does a node say why its registration fails.
-TEST_JVM = (
-    *LIGHT_JVM,
-    "-Dorg.slf4j.simpleLogger.log.org.apache.kafka.server.BrokerLifecycleManager=info",
-)
 
 
 class KafkaBroker:
@@ -37,7 +30,6 @@ class KafkaBroker:
         self.config_path = directory / "server.properties"
         self._jvm_options = jvm_options
         self._process = None
-        self._log_start = 0
 
     @property
     def pid(self):
@@ -77,30 +69,18 @@ class KafkaBroker:
             raise self._failure()
         self._process = None
 
-    def keep_starting(self):
-        """Start the node again, as a kubelet would, if it gave up registering.
-
-        Kafka 4.4 can do that after `kill -9`, very rarely, while the quorum works.
-        """
-        if self._process.poll() is None:
-            return
-        failure = self._failure()
-        if NOT_REGISTERED not in str(failure):
-            raise failure
-        warnings.warn(str(failure), stacklevel=1)
-        self._process = None
-        self.start()
+    def check_alive(self):
+        if self._process.poll() is not None:
+            raise self._failure()
 
     def _run(self, main, *arguments, jvm_options):
         assert self._process is None
         command = java_command(main, *arguments, jvm_options=jvm_options)
         with self.log_path.open("ab") as log:
-            self._log_start = log.tell()
             self._process = subprocess.Popen(command, stdout=log, stderr=subprocess.STDOUT)
 
     def _failure(self):
-        output = self.log_path.read_bytes()[self._log_start :].decode()
-        return RuntimeError(f"Kafka node {self.node_id} exited:\n{output}")
+        return RuntimeError(f"Kafka node {self.node_id} exited:\n{self.log_path.read_text()}")
 
 
 class KafkaCluster:
@@ -114,7 +94,7 @@ class KafkaCluster:
         brokers=3,
         settings=None,
         data=None,
-        jvm_options=TEST_JVM,
+        jvm_options=LIGHT_JVM,
         *,
         broker_settings=None,
         listeners=None,
@@ -156,17 +136,13 @@ class KafkaCluster:
         """Wait until every running broker serves, and lists all the others."""
         running = [broker for broker in self.brokers if broker.running]
 
-        def all_serve():
-            for broker in running:
-                broker.keep_starting()
-            return all(sees_the_rest(broker) for broker in running)
-
         def sees_the_rest(broker):
+            broker.check_alive()
             with WireClient(str(broker.address)) as client:
                 return client.brokers().keys() >= {other.node_id for other in running}
 
         wait_until(
-            all_serve,
+            lambda: all(sees_the_rest(broker) for broker in running),
             "Kafka to start",
             timeout_s=START_TIMEOUT_S,
             interval_s=0.25,
