@@ -7,7 +7,6 @@ from ottla.protocol.messages.describe_topic_partitions import (
     DescribeTopicPartitionsRequest,
     TopicRequest,
 )
-from ottla.protocol.messages.metadata import MetadataRequest
 from ottla.protocol.messages.unregister_broker import UnregisterBrokerRequest
 from tests.harness.batches import batch
 from tests.harness.clusters import mended
@@ -32,7 +31,7 @@ from tests.harness.moves import (
     wait_for_leader,
     wait_for_replicas,
 )
-from tests.harness.topics import create_topic, delete_topic, wait_for_topic
+from tests.harness.topics import create_topic, wait_for_topic
 from tests.harness.waiting import wait_until
 from tests.harness.wire import WireClient
 
@@ -82,20 +81,20 @@ class Outage:
 
 
 @pytest.fixture(scope="module")
-def outage(spare_cluster):
-    with WireClient(spare_cluster.bootstrap) as client:
-        with mended(spare_cluster):
-            outage = Outage(spare_cluster, client)
+def outage(shared_cluster):
+    """On a cluster of its own: changing the minimum ISR in an outage upsets Kafka 4.4 for good.
+
+    After a later `kill -9` it leaves a lone replica leaderless or, if the topics were deleted,
+    refuses to register the broker.
+    """
+    with shared_cluster(3, {}) as cluster, WireClient(cluster.bootstrap) as client:
+        with mended(cluster):
+            outage = Outage(cluster, client)
             yield outage
-            configure(client, BROKER, STALE, {"max.connections": None})
         client.close()
         # What the lost broker alone held is back wherever nobody gave it up.
         kept = wait_for_topic(client, outage.behind["never"]).partitions[0]
         wait_until(lambda: kept.values() == [b"on both", b"on one"], "the records to be back")
-        # Once a later test kills its broker, Kafka can leave a lone replica of these leaderless.
-        for topic in client.request(MetadataRequest(topics=None)).topics:
-            if not topic.is_internal:
-                delete_topic(client, topic.name)
 
 
 def test_brokers_own_settings_outlive_its_restart(outage):
