@@ -8,7 +8,7 @@ BENCH ?= speed --chart .cache/speed.svg --json .cache/speed.json
 # Each of the many processes that the tests start would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-system test-full check bench lock
+.PHONY: run test test-system test-full test-long test-seeds test-kafka check bench lock
 
 run: $(RUNNABLE) ## Serve three brokers on 127.0.0.1:9092
 	$(BIN)/ottla up --brokers 3
@@ -19,8 +19,16 @@ test: check ## Everything that needs only Python
 test-system: $(INSTALLED) ## Other clients, real faults and Kubernetes
 	$(PYTEST) -m 'system and not full'
 
-test-full: test test-system ## All of it, and the same expectations of Apache Kafka
-	$(PYTEST) -m full
+test-full: test-long test-kafka test-seeds ## All of it. The parts can run side by side: -j3
+
+# After test-system, so that there is one Kubernetes node at a time.
+test-long: test test-system
+	$(PYTEST) -m full --ignore tests/simulation
+
+test-seeds: $(INSTALLED) ## The simulator's long campaigns
+	$(PYTEST) -m full tests/simulation
+
+test-kafka: $(INSTALLED) ## The same expectations of Apache Kafka
 	$(PYTEST) tests/conformance tests/clients tests/security --broker=kafka
 
 check: $(INSTALLED)
