@@ -130,10 +130,11 @@ def test_epoch_and_sequence_mean_nothing_without_a_producer_id(partition):
 
 @pytest.mark.parametrize("codec", [Codec.NONE, Codec.LZ4], **by_name)
 def test_largest_timestamp_is_worked_out_from_the_records(partition, codec):
-    records = [Record(b"v", timestamp_ms=timestamp_ms) for timestamp_ms in (2000, 9000, 3000)]
-    for claimed_ms in (-1, 3000, now_ms()):
+    start_ms = now_ms() - 60_000  # Recent, or retention would delete them meanwhile.
+    records = [Record(b"v", timestamp_ms=start_ms + delay_ms) for delay_ms in (2000, 9000, 3000)]
+    for claimed_ms in (-1, start_ms + 3000, now_ms()):
         partition.append(*records, codec=codec, max_timestamp_ms=claimed_ms)
-    assert [each.max_timestamp_ms for each in partition.batches()] == [9000] * 3
+    assert [each.max_timestamp_ms for each in partition.batches()] == [start_ms + 9000] * 3
 
 
 @pytest.mark.parametrize("codec", [Codec.NONE, Codec.GZIP], **by_name)
