@@ -19,7 +19,7 @@ test: check ## Everything that needs only Python
 test-system: $(INSTALLED) ## Other clients, real faults and Kubernetes
 	$(PYTEST) -m 'system and not full'
 
-test-full: test-long test-kafka test-seeds ## All of it. The parts can run side by side: -j4
+test-full: test-long test-kafka test-seeds ## All of it
 
 # After test-system, so that there is one Kubernetes node at a time.
 test-long: test test-system
