@@ -54,7 +54,6 @@ def test_another_setting_restarts_one_pod_at_a_time_though_the_operator_is_kille
     with under_load(namespace), one_pod_at_a_time(namespace) as stopped:
         controller, before = wait_for_controller(namespace, PODS), pod_uids(namespace)
         change(namespace, config={"num.partitions": 5})
-        wait_for(namespace, CLUSTER, "Reconciling")
         eventually(lambda: pod_uids(namespace) != before, "the roll to begin")
         kill_operator(namespace.kubernetes)
         wait_for(namespace, CLUSTER, "Ready")

@@ -8,7 +8,7 @@ from tests.kubernetes.installation import kill_operator
 from tests.kubernetes.pods import broker_pods, pod_uids, wait_for_controller
 from tests.kubernetes.resources import CLUSTER, MARKS, SECURED, change, events, topic
 from tests.kubernetes.starting import start_cluster
-from tests.kubernetes.waiting import eventually, wait_for
+from tests.kubernetes.waiting import eventually, wait_for, wait_until_taken_up
 
 pytestmark = [*MARKS, pytest.mark.full]
 
@@ -30,7 +30,7 @@ def test_from_one_to_five_and_back_with_the_controller_killed_at_each_step(names
         for replicas in (3, 5, 3, 4):
             controller = wait_for_controller(namespace, list(broker_pods(namespace)))
             change(namespace, replicas=replicas)
-            wait_for(namespace, CLUSTER, "Reconciling")
+            wait_until_taken_up(namespace)
             namespace.kill_pod(controller)
             wait_for(namespace, CLUSTER, "Ready")
             if replicas == 3:
@@ -64,8 +64,9 @@ def test_a_slow_drain_removes_nothing_early_outlives_kills_and_can_be_reverted(n
         change(namespace, replicas=3)
         wait_for(namespace, CLUSTER, "Reconciling", saying="off broker 3")
         namespace.kill_pod("demo-kafka-3")
-        wait_for(namespace, CLUSTER, "Reconciling", saying="demo-kafka-3")
         kill_operator(namespace.kubernetes)
+        # Only the next operator can answer a new generation, and only once the pod is back.
+        change(namespace, config={"ottla.balance.bytes.per.second": 9_000})
         wait_for(namespace, CLUSTER, "Reconciling", saying="off broker 3")
         assert is_whole()
         assert standing(namespace, 3)["replicas"] > 0

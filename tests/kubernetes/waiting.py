@@ -14,7 +14,10 @@ def eventually(condition, what):
 
 
 def wait_for(namespace, name, condition_type, saying=""):
-    """Wait until a condition is true of the latest spec, and return the resource."""
+    """Wait until a condition is true of the latest spec, and return the resource.
+
+    It must be one that lasts until the test ends it: any other can fall between two looks.
+    """
 
     def resource_with_condition():
         resource = namespace.get(name)
@@ -28,6 +31,16 @@ def wait_for(namespace, name, condition_type, saying=""):
         return None
 
     return eventually(resource_with_condition, f"{name} to be {condition_type} {saying!r}")
+
+
+def wait_until_taken_up(namespace):
+    """The operator has begun on the cluster's latest spec, and may have finished."""
+
+    def is_taken_up():
+        cluster = namespace.get(CLUSTER)
+        return cluster["status"]["observedGeneration"] == cluster["metadata"]["generation"]
+
+    eventually(is_taken_up, "the operator to see the change")
 
 
 def wait_for_reason(namespace, reason):
