@@ -45,17 +45,17 @@ func Run(client Client, words []string) {
 		}
 	case "consume":
 		topics := strings.Split(arguments[0], ",")
-		client.Consume(topics, arguments[1], int(number(arguments[2])), number(arguments[3]))
+		client.Consume(topics, arguments[1], int(Number(arguments[2])), Number(arguments[3]))
 	case "copy":
 		client.Copy(arguments[0], arguments[1], arguments[2], arguments[3:])
 	case "fence":
 		fmt.Println(client.Fence(arguments[0]))
 	case "create":
-		client.Create(arguments[0], number(arguments[1]), arguments[2])
+		client.Create(arguments[0], Number(arguments[1]), arguments[2])
 	case "describe":
 		fmt.Println(client.Describe(arguments[0]))
 	case "grow":
-		client.Grow(arguments[0], number(arguments[1]))
+		client.Grow(arguments[0], Number(arguments[1]))
 	case "set-retention":
 		client.SetRetention(arguments[0], arguments[1])
 	case "retention":
@@ -82,7 +82,7 @@ func Must[T any](value T, err error) T {
 	return value
 }
 
-func number(text string) int32 {
+func Number(text string) int32 {
 	return int32(Must(strconv.ParseInt(text, 10, 32)))
 }
 

@@ -5,12 +5,12 @@ package main
 import (
 	"context"
 	"fmt"
-	"log"
 	"os"
-	"strconv"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	. "ottla.io/tests/applications/commands"
 )
 
 func main() {
@@ -18,34 +18,21 @@ func main() {
 	if os.Args[4] == "read_committed" {
 		isolation = kgo.ReadCommitted()
 	}
-	start := kgo.NewOffset().At(number(os.Args[3]))
-	client, err := kgo.NewClient(
+	start := kgo.NewOffset().At(int64(Number(os.Args[3])))
+	client := Must(kgo.NewClient(
 		kgo.SeedBrokers(strings.Split(os.Args[1], ",")...),
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{os.Args[2]: {0: start}}),
 		kgo.FetchIsolationLevel(isolation),
-		kgo.FetchMaxPartitionBytes(int32(number(os.Args[5]))),
-	)
-	if err != nil {
-		log.Fatal(err)
-	}
+		kgo.FetchMaxPartitionBytes(Number(os.Args[5])),
+	))
 	defer client.Close()
 
-	for read, last := int64(-1), number(os.Args[6]); read < last; {
+	for read, last := int64(-1), int64(Number(os.Args[6])); read < last; {
 		fetches := client.PollFetches(context.Background())
-		if err := fetches.Err(); err != nil {
-			log.Fatal(err)
-		}
+		Check(fetches.Err())
 		for _, record := range fetches.Records() {
 			read = record.Offset
 			fmt.Println(read)
 		}
 	}
-}
-
-func number(text string) int64 {
-	value, err := strconv.ParseInt(text, 10, 64)
-	if err != nil {
-		log.Fatal(err)
-	}
-	return value
 }
