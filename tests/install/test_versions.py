@@ -35,5 +35,5 @@ def test_manual_and_examples_name_this_version():
     pages = [*REPOSITORY.glob("docs/*.md"), *REPOSITORY.glob("examples/**/*.yaml")]
     tags = {tag for page in pages for tag in re.findall(r"ottla:(\d+\.[\d.]+\d)", page.read_text())}
 
-    assert re.search(r"(?m)^## (.*)", changelog)[1] == __version__
+    assert re.search(r"(?m)^## (?!Unreleased$)(.*)", changelog)[1] == __version__
     assert tags == {__version__}
