@@ -26,6 +26,7 @@ from benchmarks import (
     gitops,
     machine,
     metrics,
+    overload,
     report,
     scale_clients,
     scale_disk,
@@ -51,6 +52,7 @@ BENCHMARKS = (
     scale_partitions.BENCHMARK,
     scale_disk.BENCHMARK,
     scale_clients.BENCHMARK,
+    *overload.BENCHMARKS,
     soak.BENCHMARK,
     soak_memory.BENCHMARK,
     compaction.BENCHMARK,
@@ -72,6 +74,8 @@ def main(
     only: Literal["ottla", "kafka"] | None = None,
     match: str = "",
     quick: bool = False,
+    times: Annotated[float, POSITIVE] = 1,
+    memory: Annotated[int | None, POSITIVE] = None,
     duration: Annotated[float, POSITIVE] = 3600,
     data: Path | None = None,
     json_path: Annotated[Path | None, Parameter(name="--json")] = None,
@@ -91,6 +95,10 @@ def main(
         Only the workloads of speed that have this in their name.
     quick
         One short run. It leaves the JVM cold, and so is unfair to Kafka.
+    times
+        Multiplies the load, such as 10 for the rows of overload at ten times their size.
+    memory
+        MiB that a cgroup allows each Ottla broker in overload. It needs root.
     duration
         Seconds of load in soak.
     data
@@ -101,7 +109,8 @@ def main(
         A picture to draw the ratios of speed in, such as speed.svg.
     """
     plan = _plan(names or ("speed",), only)
-    size = replace(QUICK if quick else Size(scale=1, duration_s=duration), match=match)
+    size = QUICK if quick else Size(scale=1, duration_s=duration)
+    size = replace(size, scale=times * size.scale, match=match, memory_mib=memory)
     data = (data or cache_dir("benchmarks")).resolve()
     data.mkdir(parents=True, exist_ok=True)
     tempfile.tempdir = str(data)  # Not /tmp, which may be in memory, where a sync is free.

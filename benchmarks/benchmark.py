@@ -29,6 +29,7 @@ class Size:
     scale: float  # The share of the usual work to do.
     duration_s: float
     match: str = ""  # Only the workloads with this in their name.
+    memory_mib: int | None = None  # A cgroup's limit for each Ottla broker.
 
 
 Run = Callable[[], Iterator[Sample]]

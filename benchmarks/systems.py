@@ -10,6 +10,7 @@ from ottla.protocol.messages.describe_quorum import (
     DescribeQuorumRequest,
     RequestPartitionData,
     RequestTopicData,
+    ResponsePartitionData,
 )
 from ottla.protocol.messages.metadata import MetadataRequest
 from ottla.testing import LocalBroker, LocalCluster
@@ -76,12 +77,20 @@ class Kafka(System):
 
     def controller_id(self, client: WireClient) -> int:
         # In Metadata, Kafka names a broker at random as the controller.
-        log = RequestTopicData(topic_name="__cluster_metadata", partitions=[RequestPartitionData()])
-        response = client.request(DescribeQuorumRequest(topics=[log]))
-        return -1 if response.error_code else response.topics[0].partitions[0].leader_id
+        quorum = describe_quorum(client)
+        return -1 if quorum is None else quorum.leader_id
 
     def _cluster(self, size: int, settings: Settings, data: Path, more: Listeners) -> Cluster:
         return KafkaCluster(size, settings, data, jvm_options=USUAL_JVM, listeners=more)
+
+
+def describe_quorum(client: WireClient) -> ResponsePartitionData | None:
+    """None while there is no controller."""
+    log = RequestTopicData(topic_name="__cluster_metadata", partitions=[RequestPartitionData()])
+    response = client.request(DescribeQuorumRequest(topics=[log]))
+    if response.error_code or response.topics[0].partitions[0].error_code:
+        return None
+    return response.topics[0].partitions[0]
 
 
 OTTLA, KAFKA = Ottla(), Kafka()

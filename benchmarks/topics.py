@@ -1,13 +1,17 @@
 """Making, watching and removing topics, between measurements."""
 
+import math
 from collections.abc import Sequence
 
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks.clients import QUIET
 from benchmarks.systems import Cluster, Settings
+from tests.harness.topics import wait_for_topic
 from tests.harness.waiting import DEADLINE_S, wait_until
 from tests.harness.wire import WireClient
+
+PARTITIONS_PER_REQUEST = 1000
 
 
 def create_topic(
@@ -23,6 +27,20 @@ def create_topic(
     admin = AdminClient({"bootstrap.servers": cluster.bootstrap, **QUIET})
     admin.create_topics([topic])[name].result(DEADLINE_S)
     wait_in_sync(cluster, name)
+
+
+def create_many_topics(cluster: Cluster, partitions: int, per_topic: int = 100) -> list[str]:
+    """Topics of one replica with at least that many partitions in all. Return their names."""
+    names = [f"many{number}" for number in range(math.ceil(partitions / per_topic))]
+    admin = AdminClient({"bootstrap.servers": cluster.bootstrap, **QUIET})
+    step = max(PARTITIONS_PER_REQUEST // per_topic, 1)
+    for start in range(0, len(names), step):
+        topics = [NewTopic(name, per_topic, 1) for name in names[start : start + step]]
+        for created in admin.create_topics(topics).values():
+            created.result(DEADLINE_S)
+        with WireClient(cluster.bootstrap) as client:
+            wait_for_topic(client, topics[-1].topic)
+    return names
 
 
 def delete_topic(cluster: Cluster, name: str) -> None:
