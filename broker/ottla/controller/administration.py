@@ -114,7 +114,9 @@ class Administration:
             move = self._move_to(key, state, change.replicas)
         if state.move is None and move.target == state.replicas and state.pinned >= move.pins:
             return []
-        return [PartitionChanged(*key, with_move(state, move))]
+        moved = with_move(state, move)
+        repeated = (moved.move, moved.replicas) == (state.move, state.replicas)
+        return [] if repeated else [PartitionChanged(*key, moved)]
 
     def _move_to(self, key: PartitionKey, state: PartitionState, replicas: list[int]) -> Move:
         named = [node for node in replicas if node != changes.ANY_BROKER]

@@ -150,13 +150,13 @@ class Controller:
             case requests.MakeChanges():
                 return ControllerReply(0, refusals=self._make_changes(request))
             case requests.CatchUp():
-                self._confirm_charge()
+                self._quorum.confirm_leadership()
             case requests.DescribeBrokers():
                 voters = {each.node_id: node.is_caught_up(each, now_ms) for each in node.log.voting}
                 brokers = standing.describe_brokers(
                     self._image, node.me.node_id, voters, self._config.quorum_voters
                 )
-                self._confirm_charge()
+                self._quorum.confirm_leadership()
                 return ControllerReply(0, brokers=brokers)
             case requests.DescribeQuorum():
                 quorum = describe_quorum(node, now_ms, self._host.clock.wall_ms())
@@ -170,10 +170,6 @@ class Controller:
         self._write(self._brokers.register(request))
         if (version := self._image.metadata_version) != before:
             logger.info("The newest metadata that every broker reads is of version %d", version)
-
-    def _confirm_charge(self) -> None:
-        """Only a commit shows that no other controller has taken over unnoticed."""
-        self._quorum.propose(b"")
 
     def _can_hear(self, now_ms: int) -> bool:
         """If not, the fault is ours. Our successor would commit our fencing of healthy brokers."""
@@ -212,7 +208,7 @@ class Controller:
         if self._unproposed:
             self._write([RequestServed(request.request_id, refusals)])
         else:
-            self._confirm_charge()
+            self._quorum.confirm_leadership()
         return refusals
 
     def _write(self, records: Sequence[MetadataRecord]) -> None:

@@ -59,7 +59,7 @@ class Append(Message, frozen=True):
     previous_epoch: int
     entries: list[Entry]
     commit_index: int
-    attempt: int
+    attempt: int  # Negative in a probe.
 
 
 class InstallSnapshot(Message, frozen=True):
@@ -95,6 +95,15 @@ class TakeOver(Message, frozen=True):
     """The leader asks a voter to succeed it at once."""
 
     epoch: int
+
+
+def probe(epoch: int, round_number: int) -> Append:
+    """Asks a node whether it still follows this leader, and has it store nothing.
+
+    No log matches this Append, so a follower of any release answers with a `Rejected` that repeats
+    the round. An `Accepted` would not say which heartbeat it answers, and so could be an old one.
+    """
+    return Append(epoch, 2**62, -1, [], commit_index=0, attempt=-round_number)
 
 
 RaftMessage = (

@@ -24,6 +24,7 @@ from ottla.raft.messages import (
     TakeOver,
     Vote,
     Voter,
+    probe,
 )
 from ottla.raft.roles import Candidate, Follower, Leader, Progress, Role
 
@@ -93,6 +94,7 @@ class RaftNode:
             for node_id, progress in role.progress.items():
                 if now_ms - progress.sent_at_ms >= self._heartbeat_ms:
                     self._send_log(node_id, progress, now_ms)
+            self._send_probes(role)  # Again, since a probe or its answer may have been dropped.
 
     def on_message(self, sender: Replica, message: RaftMessage, now_ms: int) -> None:
         if message.epoch > self.epoch:
@@ -153,6 +155,11 @@ class RaftNode:
         assert self.in_charge
         self.log.append(Entry(self.epoch, data))
 
+    def confirm_leadership(self) -> None:
+        """Ask for a round of probes that starts after this call (ReadIndex)."""
+        assert isinstance(self.role, Leader)
+        self.role.wanted_round = self.role.sent_round + 1
+
     def change_voters(self, voters: tuple[Voter, ...]) -> None:
         # Majorities of two voter sets overlap only if the sets differ by one.
         assert self.may_change_voters
@@ -207,13 +214,14 @@ class RaftNode:
         return bool(successors)
 
     def replicate(self, now_ms: int) -> None:
-        """Send new entries and commits. The driver calls this once for many inputs."""
+        """Send new entries, commits and probes. The driver calls this once for many inputs."""
         if not isinstance(self.role, Leader):
             return
         for node_id, progress in self.role.progress.items():
             unsent = progress.next_index <= self.log.last_index and self._has_room(progress)
             if unsent or progress.sent_commit_index < self.commit_index:
                 self._send_log(node_id, progress, now_ms)
+        self._advance_rounds(self.role)
 
     # Elections
 
@@ -341,12 +349,14 @@ class RaftNode:
         progress = self.role.progress[sender.node_id]
         progress.heard_at_ms = now_ms
         if progress.replica != sender:
-            progress.replica, progress.durable_index = sender, 0
+            progress.replica, progress.durable_index, progress.confirmed_round = sender, 0, 0
         if isinstance(answer, Accepted):
             if answer.durable_index > progress.durable_index:
                 progress.durable_index = answer.durable_index
                 progress.next_index = max(progress.next_index, answer.durable_index + 1)
                 self._advance_commit(self.role)
+        elif answer.attempt < 0:
+            progress.confirmed_round = max(progress.confirmed_round, -answer.attempt)
         elif answer.attempt == progress.attempt:
             progress.attempt += 1
             progress.next_index = answer.retry_after_index + 1
@@ -358,6 +368,28 @@ class RaftNode:
         indexes = sorted((durable.get(voter, 0) for voter in self.log.voting), reverse=True)
         if (index := indexes[len(indexes) // 2]) >= role.first_index:
             self.commit_index = max(self.commit_index, index)
+
+    def _advance_rounds(self, role: Leader) -> None:
+        while role.confirmed_round < role.wanted_round:
+            if role.confirmed_round == role.sent_round:
+                role.sent_round += 1
+                self._send_probes(role)
+            if not self._is_majority(lambda voter: self._has_confirmed(role, voter)):
+                return
+            role.confirmed_round = role.sent_round
+
+    def _has_confirmed(self, role: Leader, voter: Replica) -> bool:
+        progress = role.progress.get(voter.node_id)
+        return voter == self.me or (
+            progress is not None
+            and progress.replica == voter
+            and progress.confirmed_round == role.sent_round
+        )
+
+    def _send_probes(self, role: Leader) -> None:
+        for voter in self.log.voting if role.confirmed_round < role.sent_round else ():
+            if not self._has_confirmed(role, voter):
+                self._send(voter.node_id, probe(self.epoch, role.sent_round))
 
     def _has_room(self, progress: Progress) -> bool:
         # Until a node has accepted something, only its rejections say where it stands.

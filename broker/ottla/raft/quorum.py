@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from msgspec import ValidationError
 
@@ -13,6 +13,7 @@ from ottla.peers.directory import Peers
 from ottla.protocol.errors import ApiError, ErrorCode
 from ottla.raft.messages import RaftMessage, Replica, Voter
 from ottla.raft.node import RaftNode
+from ottla.raft.roles import Leader
 from ottla.raft.storage import MetadataLogError, RaftStorage
 
 logger = logging.getLogger(__name__)
@@ -28,6 +29,12 @@ class StateMachine(Protocol):
     def restore(self, index: int, snapshot: bytes) -> None: ...
 
     def snapshot(self) -> bytes: ...
+
+
+class Waiter(NamedTuple):
+    log_index: int
+    probe_round: int
+    future: asyncio.Future[None]
 
 
 class Quorum:
@@ -51,7 +58,7 @@ class Quorum:
         self._saved_election = node.election
         self._unsaved = asyncio.Event()
         self._held: deque[tuple[int, RaftMessage]] = deque(maxlen=MAX_HELD_MESSAGES)
-        self._waiters: deque[tuple[int, asyncio.Future[None]]] = deque()
+        self._waiters: deque[Waiter] = deque()
         self._leadership: tuple[int, int | None, bool] = (0, None, False)
         self._voters: tuple[Voter, ...] = ()
         self._step_due = False
@@ -81,14 +88,20 @@ class Quorum:
         self.node.propose(data)
         self._perform_soon()
 
-    def committed(self) -> asyncio.Future[None]:
+    def confirm_leadership(self) -> None:
+        """Have `committed` also wait until a majority shows that no other node has taken over."""
         self._require_charge()
-        waiter: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        if self._machine.applied_index == self.node.log.last_index:
-            waiter.set_result(None)
-        else:
-            self._waiters.append((self.node.log.last_index, waiter))
-        return waiter
+        self.node.confirm_leadership()
+        self._perform_soon()
+
+    def committed(self) -> asyncio.Future[None]:
+        """Done once all that was proposed so far is applied, and all that was asked confirmed."""
+        self._require_charge()
+        role, future = self.node.role, asyncio.get_running_loop().create_future()
+        assert isinstance(role, Leader)
+        self._waiters.append(Waiter(self.node.log.last_index, role.wanted_round, future))
+        self._release_waiters()
+        return future
 
     def change_voters(self, voters: tuple[Voter, ...]) -> None:
         self.node.change_voters(voters)
@@ -123,6 +136,7 @@ class Quorum:
         self._notice_voters()
         self._notice_leadership()
         node.replicate(self._ticker.awake_ms)
+        self._release_waiters()
         self._held.extend(node.outbox)
         node.outbox.clear()
         # A vote sent before it is durable could be cast again after a crash.
@@ -147,6 +161,17 @@ class Quorum:
         if machine.applied_index - log.snapshot.index >= self._snapshot_entries:
             log.compact(machine.applied_index, machine.snapshot())
 
+    def _release_waiters(self) -> None:
+        role, waiters = self.node.role, self._waiters
+        while (
+            waiters
+            and isinstance(role, Leader)
+            and waiters[0].log_index <= self._machine.applied_index
+            and waiters[0].probe_round <= role.confirmed_round
+        ):
+            if not (future := waiters.popleft().future).done():
+                future.set_result(None)
+
     def _notice_voters(self) -> None:
         if self._voters != (voters := self.node.referred + self.node.log.voters):
             self._voters = voters
@@ -157,9 +182,6 @@ class Quorum:
         node = self.node
         leadership = (node.epoch, node.leader_id, node.in_charge)
         if leadership == self._leadership:
-            while self._waiters and self._waiters[0][0] <= self._machine.applied_index:
-                if not (waiter := self._waiters.popleft()[1]).done():
-                    waiter.set_result(None)
             return
         if node.leader_id is not None and leadership[:2] != self._leadership[:2]:
             logger.info("Broker %d is the controller, in epoch %d", node.leader_id, node.epoch)
@@ -168,7 +190,7 @@ class Quorum:
         self._leadership = leadership
         # Another leader may commit other entries at the indexes that these wait for.
         while self._waiters:
-            if not (waiter := self._waiters.popleft()[1]).done():
-                waiter.set_exception(ApiError(ErrorCode.NOT_CONTROLLER))
+            if not (future := self._waiters.popleft().future).done():
+                future.set_exception(ApiError(ErrorCode.NOT_CONTROLLER))
         for listener in self.on_leadership:
             listener()

@@ -33,6 +33,7 @@ class Progress:
     attempt: int = 0
     sent_at_ms: int = 0
     sent_commit_index: int = 0
+    confirmed_round: int = 0  # The last round of probes that it answered.
 
 
 @dataclass
@@ -41,6 +42,10 @@ class Leader:
     elected_at_ms: int
     progress: dict[int, Progress] = field(default_factory=dict)
     hand_over_until_ms: int | None = None
+    # Rounds of probes show that no other node leads yet. They count from 1, one out at a time.
+    wanted_round: int = 0
+    sent_round: int = 0
+    confirmed_round: int = 0
 
 
 Role = Follower | Candidate | Leader

@@ -55,15 +55,15 @@ class Desk:
         self._controller = Controller(
             self._config,
             self._host,
-            SimpleNamespace(node=node, propose=self._commit),
+            SimpleNamespace(node=node, propose=self._commit, confirm_leadership=lambda: None),
             ClusterImage.from_bytes(self.image.to_bytes()),
             SimpleNamespace(is_dead=lambda _: False),
             self._ticker,
         )
 
     def _commit(self, data):
-        self.entries += bool(data)
-        for record in placement.checked(self.image, decode_records(data) if data else []):
+        self.entries += 1
+        for record in placement.checked(self.image, decode_records(data)):
             if isinstance(record, PartitionChanged):
                 old = self.image.partition((record.topic_id, record.index))
                 self.copies.update(set(record.state.replicas) - set(old.replicas))
