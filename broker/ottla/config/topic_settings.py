@@ -98,7 +98,8 @@ class TopicConfig:
     max_decompressed_message_bytes: int = setting(
         integer(1, _LARGEST_JAVA_ARRAY),
         _LARGEST_JAVA_ARRAY,
-        "The largest record of a compressed batch, once decompressed.",
+        "The largest record of a compressed batch, once decompressed. At the default, a whole "
+        "batch may expand to 64 MiB, or to `max.message.bytes` up to 256 MiB.",
     )
     message_timestamp_type: str = setting(
         one_of("CreateTime", "LogAppendTime"),

@@ -93,6 +93,18 @@ def test_the_limit_is_exact():
     assert refusal(batch_of(MAX_DECOMPRESSED_BYTES + 1)).code == ErrorCode.MESSAGE_TOO_LARGE
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("codec", list(Compression)[1:], ids=lambda codec: codec.name)
+def test_what_a_raised_limit_admits_is_read_without_it(codec):
+    records = [record(value=bytes(MAX_DECOMPRESSED_BYTES + MIB))]
+    plain, raised = their_batch(records), 2 * MAX_DECOMPRESSED_BYTES
+    _, stored = validate(plain, compression=codec, max_message_bytes=raised)
+
+    assert refusal(stored, max_message_bytes=raised).code == ErrorCode.MESSAGE_TOO_LARGE
+    validate(stored, max_message_bytes=raised, max_decompressed_batch_bytes=raised)
+    assert list(read_records(stored)) == records
+
+
 def gibibyte_of_zeros(codec):
     """Made by repeating one compressed mebibyte."""
     zeros = bytes(MIB)

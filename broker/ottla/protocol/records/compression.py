@@ -15,10 +15,12 @@ import cramjam
 from ottla.protocol.codec import Buffer
 from ottla.protocol.errors import ApiError, ErrorCode
 
-# Of the records in one batch.
+# Of the records in one produced batch, unless the topic's settings ask for more.
 MAX_DECOMPRESSED_BYTES = 64 * 1024 * 1024
-# Each costs a turn of a Python loop. No client fills less than 1 KiB of a block but the last.
-_MAX_BLOCKS = MAX_DECOMPRESSED_BYTES // 1024
+# Of the records in any batch. A stored batch stays readable after its topic's limit is lowered.
+LARGEST_BATCH_BYTES = 2**31 - 1
+# Each block costs a turn of a Python loop. No client fills less of any block but the last.
+_MIN_BLOCK_BYTES = 1024
 
 # Clearing a new buffer for each batch would cost as much as decompressing into it.
 _SCRATCH = bytearray(1 << 20)
@@ -52,10 +54,9 @@ class Compression(IntEnum):
 
 
 def compress(codec: Compression, data: Buffer, level: int | None = None) -> bytes:
-    if codec == Compression.NONE:
-        return bytes(data)
-    _check_size(len(data))  # Or it could not be read again.
     match codec:
+        case Compression.NONE:
+            return bytes(data)
         case Compression.GZIP:
             return zlib.compress(data, level or -1, _GZIP_WINDOW_BITS)
         case Compression.SNAPPY:
@@ -69,40 +70,41 @@ def compress(codec: Compression, data: Buffer, level: int | None = None) -> byte
             return bytes(cramjam.zstd.compress(data, level=level or 3))
 
 
-def decompress(codec: int, data: memoryview) -> bytes:
-    """Raises ApiError for an unknown codec, for damage, and beyond MAX_DECOMPRESSED_BYTES."""
+def decompress(codec: int, data: memoryview, max_bytes: int = LARGEST_BATCH_BYTES) -> bytes:
+    """Raises ApiError for an unknown codec, for damage, and beyond `max_bytes`."""
     try:
         match codec:
             case Compression.NONE:
                 return data.tobytes()
             case Compression.GZIP:
-                return _decompress_gzip(data)
+                return _decompress_gzip(data, max_bytes)
             case Compression.SNAPPY:
-                return _decompress_snappy(data)
+                return _decompress_snappy(data, max_bytes)
             case Compression.LZ4:
-                _check_lz4_frame(data)
-                return _decompress_growing(cramjam.lz4.decompress_into, data)
+                _check_lz4_frame(data, max_bytes)
+                return _decompress_growing(cramjam.lz4.decompress_into, data, max_bytes)
             case Compression.ZSTD:
-                return _decompress_growing(cramjam.zstd.decompress_into, data)
+                return _decompress_growing(cramjam.zstd.decompress_into, data, max_bytes)
     except (cramjam.DecompressionError, zlib.error, StructError, IndexError, ValueError) as error:
         name = Compression(codec).name.lower()
         raise ApiError(_UNREADABLE, f"Records are not valid {name}: {error}") from None
     raise ApiError(_UNREADABLE, f"No compression has the id {codec}")
 
 
-def _check_size(size_bytes: int) -> None:
-    if size_bytes > MAX_DECOMPRESSED_BYTES:
+def _check_size(size_bytes: int, max_bytes: int) -> None:
+    if size_bytes > max_bytes:
         raise ApiError(
             ErrorCode.MESSAGE_TOO_LARGE,
-            f"A compressed batch may hold at most {MAX_DECOMPRESSED_BYTES} bytes of records",
+            f"A compressed batch may hold at most {max_bytes} bytes of records; "
+            "the topic's max.decompressed.message.bytes can raise that",
         )
 
 
-def _decompress_gzip(data: memoryview) -> bytes:
+def _decompress_gzip(data: memoryview, max_bytes: int) -> bytes:
     # Not cramjam, which inflates all of a gzip stream before it looks at the size of the output.
     inflater = zlib.decompressobj(_GZIP_WINDOW_BITS)
-    records = inflater.decompress(data, MAX_DECOMPRESSED_BYTES + 1)
-    _check_size(len(records))
+    records = inflater.decompress(data, max_bytes + 1)
+    _check_size(len(records), max_bytes)
     if not inflater.eof or inflater.unused_data:
         raise ValueError("the stream does not end where the batch does")
     return records
@@ -116,13 +118,13 @@ def _compress_snappy(data: memoryview) -> bytes:
     return bytes(framed)
 
 
-def _decompress_snappy(data: memoryview) -> bytes:
+def _decompress_snappy(data: memoryview, max_bytes: int) -> bytes:
     if data[: len(_XERIAL_MAGIC)] != _XERIAL_MAGIC:
-        _check_size(cramjam.snappy.decompress_raw_len(data))
+        _check_size(cramjam.snappy.decompress_raw_len(data), max_bytes)
         return bytes(cramjam.snappy.decompress_raw(data))
     records = bytearray()
     position = len(_XERIAL_HEADER)
-    for _ in range(_MAX_BLOCKS + 1):
+    for _ in range(max_bytes // _MIN_BLOCK_BYTES + 1):
         if position == len(data):
             return bytes(records)
         start = position + _XERIAL_BLOCK_SIZE.size
@@ -130,12 +132,12 @@ def _decompress_snappy(data: memoryview) -> bytes:
         if position > len(data):
             raise ValueError("a block runs past the end")
         block = data[start:position]
-        _check_size(len(records) + cramjam.snappy.decompress_raw_len(block))
+        _check_size(len(records) + cramjam.snappy.decompress_raw_len(block), max_bytes)
         records += memoryview(cramjam.snappy.decompress_raw(block))
     raise ValueError("too many blocks")
 
 
-def _check_lz4_frame(data: memoryview) -> None:
+def _check_lz4_frame(data: memoryview, max_bytes: int) -> None:
     """The library overlooks a missing end mark, and whatever follows one."""
     if data[: len(_LZ4_MAGIC)] != _LZ4_MAGIC:
         raise ValueError("no frame header")
@@ -144,7 +146,7 @@ def _check_lz4_frame(data: memoryview) -> None:
         raise ValueError("Java reads only blocks that are independent")
     position = 15 if flags & _LZ4_CONTENT_SIZE else 7
     overhead = _LZ4_BLOCK_SIZE.size + (4 if flags & _LZ4_BLOCK_CHECKSUMS else 0)
-    for _ in range(_MAX_BLOCKS + 1):
+    for _ in range(max_bytes // _MIN_BLOCK_BYTES + 1):
         (size,) = _LZ4_BLOCK_SIZE.unpack_from(data, position)
         if size == 0:
             break
@@ -156,12 +158,12 @@ def _check_lz4_frame(data: memoryview) -> None:
 
 
 def _decompress_growing(
-    decompress_into: Callable[[memoryview, bytearray], int], data: memoryview
+    decompress_into: Callable[[memoryview, bytearray], int], data: memoryview, max_bytes: int
 ) -> bytes:
     """Only a fixed buffer bounds these codecs, and their frames need not state a size."""
-    capacity = max(8 * len(data), len(_SCRATCH))
+    capacity = max(min(8 * len(data), MAX_DECOMPRESSED_BYTES), len(data), len(_SCRATCH))
     while True:
-        capacity = min(capacity, MAX_DECOMPRESSED_BYTES)
+        capacity = min(capacity, max_bytes)
         output = _SCRATCH if capacity == len(_SCRATCH) else bytearray(capacity)
         try:
             size = decompress_into(data, output)
@@ -171,5 +173,5 @@ def _decompress_growing(
         else:
             return memoryview(output)[:size].tobytes()
         del output
-        _check_size(capacity + 1)
-        capacity *= 8
+        _check_size(capacity + 1, max_bytes)
+        capacity = max(min(8 * capacity, MAX_DECOMPRESSED_BYTES), 2 * capacity)

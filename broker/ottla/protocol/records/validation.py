@@ -4,7 +4,12 @@ import msgspec
 
 from ottla.protocol.codec import Buffer
 from ottla.protocol.errors import ApiError, ErrorCode
-from ottla.protocol.records.compression import Compression, compress, decompress
+from ottla.protocol.records.compression import (
+    MAX_DECOMPRESSED_BYTES,
+    Compression,
+    compress,
+    decompress,
+)
 from ottla.protocol.records.header import (
     COMPRESSION_MASK,
     CONTROL,
@@ -36,6 +41,7 @@ class BatchRules(msgspec.Struct, frozen=True, kw_only=True):
     compression: Compression | None = None  # None keeps the producer's.
     compression_level: int | None = None
     max_decompressed_record_bytes: int = _INT64_MAX
+    max_decompressed_batch_bytes: int = MAX_DECOMPRESSED_BYTES
 
 
 class InvalidRecords(ApiError):
@@ -58,7 +64,7 @@ def validate_batch(
     header = _checked_header(view, rules)
     codec = header.attributes & COMPRESSION_MASK
     # Even uncompressed records are copied: compiled code indexes only `bytes` directly.
-    records = decompress(codec, view[HEADER_BYTES:]) if codec else view[HEADER_BYTES:].tobytes()
+    records = _decompressed(header, view, rules) if codec else view[HEADER_BYTES:].tobytes()
     # Some clients leave the header's own maximum at -1, or get it wrong.
     max_timestamp_ms = _check_records(header, records, rules, now_ms)
     if codec and len(records) > rules.max_decompressed_record_bytes:
@@ -134,6 +140,19 @@ def _check_size(size_bytes: int, rules: BatchRules) -> None:
         )
 
 
+def _decompressed(header: BatchHeader, batch: memoryview, rules: BatchRules) -> bytes:
+    batch_limit = rules.max_decompressed_batch_bytes
+    record_limit = rules.max_decompressed_record_bytes
+    try:
+        return decompress(header.compression, batch[HEADER_BYTES:], batch_limit)
+    except ApiError as error:
+        # A producer splits a batch that is too large, which cannot help a single record.
+        alone = header.record_count == 1 and record_limit < batch_limit
+        if alone and error.code == ErrorCode.MESSAGE_TOO_LARGE:
+            raise _oversized_record(f"over {batch_limit}", record_limit) from None
+        raise
+
+
 def _check_records(header: BatchHeader, records: bytes, rules: BatchRules, now_ms: int) -> int:
     """Returns the largest timestamp."""
     if not rules.log_append_time:
@@ -169,8 +188,12 @@ def _check_record_sizes(records: bytes, limit: int) -> None:
     while len(records) - at > limit:
         size, at = read_varint(records, at)
         if size > limit:
-            raise _invalid(f"A record has {size} bytes; max.decompressed.message.bytes is {limit}")
+            raise _oversized_record(str(size), limit)
         at += size
+
+
+def _oversized_record(size: str, limit: int) -> ApiError:
+    return _invalid(f"A record has {size} bytes; max.decompressed.message.bytes is {limit}")
 
 
 def _refusal_of(
