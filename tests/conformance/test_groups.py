@@ -236,12 +236,14 @@ def test_newcomer_ends_the_wait_for_an_assignment(group):
 
 def test_assignment_too_large_to_store_fails_and_restarts_the_rebalance(group):
     alice = Member(group, "alice")
+    alice.protocols["range"] = bytes(2 << 20)
     alice.join()
 
-    response = alice.sync({alice.id: bytes(2 << 20)})
+    response = alice.sync({alice.id: bytes(99 << 20)})
 
     assert (response.error_code, response.assignment) == (ErrorCode.UNKNOWN_SERVER_ERROR, b"")
     group.wait_for_state("PreparingRebalance")
+    alice.protocols["range"] = b"less"
     assert alice.join().generation_id == 2
     assert alice.sync({alice.id: b"less"}).assignment == b"less"
 

@@ -166,15 +166,16 @@ def test_long_metadata_is_refused_alone(group, topic):
     assert details(group.fetch()) == {0: (1, -1, metadata[0], OK)}
 
 
-def test_commit_too_large_for_one_batch_stores_nothing(client, new_topic):
+@pytest.mark.safer
+def test_commit_larger_than_a_producers_batch_is_stored(client, new_topic):
     group = Group(client, fresh_name().ljust(32_000, "x"))
     wide = new_topic(partitions=24, replicas=1)
     offsets = dict.fromkeys(range(24), 1)
 
     errors = group.commit(wide, offsets, metadata="✓" * 4096)
 
-    assert set(errors.values()) == {ErrorCode.UNKNOWN_SERVER_ERROR}
-    assert group.fetch().topics == []
+    assert set(errors.values()) == {OK}
+    assert details(group.fetch()) == dict.fromkeys(offsets, (1, -1, "✓" * 4096, OK))
 
 
 def test_empty_group_id_may_hold_offsets(client, topic):

@@ -36,13 +36,11 @@ from ottla.protocol.messages.offset_commit import OffsetCommitRequest
 from ottla.protocol.messages.offsets_topic import GroupMetadataKey, OffsetCommitKey
 from ottla.protocol.messages.sync_group import SyncGroupRequest
 from ottla.protocol.messages.txn_offset_commit import TxnOffsetCommitRequest
+from ottla.runtime.batches import check_size
 from ottla.runtime.patterns import compile_pattern
 from ottla.runtime.shards import KeyValue
 
-# Every key repeats the group id, so a small request could otherwise build gigabytes of records
-# before the log refuses them.
-MAX_COMMIT_KEY_CHARS = 16 << 20
-# Well within `max.message.bytes`, so that a group of any size can be deleted.
+# A group with any number of offsets can be deleted, a batch of this size at a time.
 TOMBSTONE_BATCH_BYTES = 256 << 10
 
 AnyGroup = ClassicGroup | ConsumerGroup
@@ -312,8 +310,8 @@ class Coordinator:
     def _append_offsets(
         self, group_id: str, offsets: Offsets, producer: tuple[int, int] | None = None
     ) -> None:
-        if len(group_id) * len(offsets) > MAX_COMMIT_KEY_CHARS:
-            raise ApiError(ErrorCode.UNKNOWN_SERVER_ERROR)
+        # Every key repeats the group id, so a small request could build gigabytes of records.
+        check_size(len(group_id.encode()) * len(offsets))
         if offsets:
             batch = [records.offset_record(group_id, *each) for each in offsets.items()]
             self._append(batch, producer)

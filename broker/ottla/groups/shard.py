@@ -1,7 +1,6 @@
 """Runs one coordinator: gives it the time, and keeps its replies back until they are committed."""
 
 import asyncio
-import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -34,8 +33,6 @@ from ottla.protocol.messages.sync_group import SyncGroupRequest, SyncGroupRespon
 from ottla.protocol.messages.txn_offset_commit import TxnOffsetCommitRequest
 from ottla.runtime.shards import KeyValue, ShardJournal
 from ottla.security.access import Access
-
-logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Held = TypeVar("Held", JoinGroupResponse, SyncGroupResponse)
@@ -213,17 +210,10 @@ class GroupShard:
         }
 
     def _append(self, records: Sequence[KeyValue], producer: tuple[int, int] | None = None) -> None:
-        try:
-            if producer is None:
-                self._journal.append(records)
-            else:
-                self._journal.append_in_transaction(records, *producer)
-        except ApiError as error:
-            if error.code != ErrorCode.MESSAGE_TOO_LARGE:
-                raise
-            # Kafka's answer tells the client nothing, so the log has to.
-            logger.warning("A group's records exceed max.message.bytes of __consumer_offsets")
-            raise ApiError(ErrorCode.UNKNOWN_SERVER_ERROR) from error
+        if producer is None:
+            self._journal.append(records)
+        else:
+            self._journal.append_in_transaction(records, *producer)
 
     async def _hold(self, ask: Callable[[Callable[[Held], None], Now], None]) -> Held:
         """Make a request that the coordinator may answer much later."""

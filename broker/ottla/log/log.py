@@ -174,16 +174,16 @@ class Log:
                 return Appended(first.base_offset, first.end_offset, time_ms, 0)
             if not transactional and header.producer_id in contents.transactions.open:
                 raise ApiError(ErrorCode.INVALID_TXN_STATE, "The producer is in a transaction.")
+        if len(batch) > self.config.segment_bytes:
+            raise ApiError(ErrorCode.RECORD_LIST_TOO_LARGE, "The batch exceeds segment.bytes.")
         base_offset = self._stamp_and_append(batch, leader_epoch, now_ms)
         return Appended(
             base_offset, self.end_offset, now_ms if stamped else -1, header.record_count
         )
 
     def append_own(self, batch: bytearray, leader_epoch: int) -> None:
-        """A batch that this broker built: a coordinator's records, or a marker."""
+        """A coordinator's records, or a marker. The limits on a producer's batch do not apply."""
         header = read_header(batch)
-        if len(batch) > self.config.max_message_bytes and not header.is_control:
-            raise ApiError(ErrorCode.MESSAGE_TOO_LARGE)
         self.contents.producers.check_epoch(header.producer_id, header.producer_epoch)
         self._stamp_and_append(batch, leader_epoch, self._shared.host.clock.wall_ms())
 
@@ -216,8 +216,6 @@ class Log:
         self._append(data[:size], batches, now_ms)
 
     def _stamp_and_append(self, batch: memoryview | bytearray, epoch: int, now_ms: int) -> int:
-        if len(batch) > self.config.segment_bytes:
-            raise ApiError(ErrorCode.RECORD_LIST_TOO_LARGE, "The batch exceeds segment.bytes.")
         base_offset = self.end_offset
         stamp(batch, base_offset, epoch)
         self._append(batch, ((read_header(batch), batch),), now_ms)

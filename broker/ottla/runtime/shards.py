@@ -12,11 +12,11 @@ from ottla.host.tasks import Tasks
 from ottla.metadata.view import MetadataView
 from ottla.protocol.errors import ApiError, ErrorCode
 from ottla.protocol.hashing import partition_for
-from ottla.protocol.records import build_batch, read_records, split_batches
-from ottla.protocol.records.header import TRANSACTIONAL
+from ottla.protocol.records import read_records, split_batches
 from ottla.protocol.records.markers import read_marker
 from ottla.replication.leader import Leader
 from ottla.replication.replicas import Replicas
+from ottla.runtime.batches import encode_batch
 
 logger = logging.getLogger(__name__)
 
@@ -73,15 +73,12 @@ class PartitionJournal:
         return self._leader.state.leader_epoch
 
     def append(self, records: Sequence[KeyValue]) -> None:
-        self._append(build_batch(records, self._host.clock.wall_ms()))
+        self._append(encode_batch(records, self._host.clock.wall_ms()))
 
     def append_in_transaction(
         self, records: Sequence[KeyValue], producer_id: int, producer_epoch: int
     ) -> None:
-        now_ms = self._host.clock.wall_ms()
-        self._append(
-            build_batch(records, now_ms, producer_id, producer_epoch, attributes=TRANSACTIONAL)
-        )
+        self._append(encode_batch(records, self._host.clock.wall_ms(), producer_id, producer_epoch))
 
     def _append(self, batch: bytearray) -> None:
         if self._leader.resigned:
@@ -112,8 +109,6 @@ class PartitionJournal:
 def _for_coordinator(code: ErrorCode) -> ApiError:
     if code == ErrorCode.INVALID_PRODUCER_EPOCH:
         return ApiError(code)
-    if code in (ErrorCode.MESSAGE_TOO_LARGE, ErrorCode.RECORD_LIST_TOO_LARGE):
-        return ApiError(ErrorCode.MESSAGE_TOO_LARGE)
     if code in (ErrorCode.NOT_LEADER_OR_FOLLOWER, ErrorCode.KAFKA_STORAGE_ERROR):
         return ApiError(ErrorCode.NOT_COORDINATOR)
     return ApiError(ErrorCode.COORDINATOR_NOT_AVAILABLE)

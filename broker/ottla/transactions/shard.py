@@ -154,13 +154,7 @@ class TransactionShard:
 
     def _write(self, transaction: Transaction) -> None:
         transaction = replace(transaction, updated_ms=self._clock.wall_ms())
-        try:
-            self._journal.append([state.to_record(transaction)])
-        except ApiError as error:
-            if error.code == ErrorCode.MESSAGE_TOO_LARGE:
-                logger.warning("A transaction's partitions exceed max.message.bytes")
-                raise ApiError(ErrorCode.UNKNOWN_SERVER_ERROR) from error
-            raise
+        self._journal.append([state.to_record(transaction)])
         self.transactions[transaction.id] = transaction
         self._follow_up(transaction)
 

@@ -129,7 +129,7 @@ def test_refused_commit_changes_nothing(world):
 
 def test_commit_that_would_repeat_a_huge_group_id_is_refused_before_it_is_encoded(world):
     request = OffsetCommitRequest(group_id="g" * 32_000)
-    offsets = {ORDERS._replace(partition=index): position(1)[ORDERS] for index in range(1000)}
+    offsets = {ORDERS._replace(partition=index): position(1)[ORDERS] for index in range(4000)}
 
     error = error_of(lambda: world.coordinator.commit(request, offsets, world.now))
 
