@@ -24,6 +24,7 @@ GROUP, PAIR = "{{consumergroup}}", "{{consumergroup}} on {{topic}}"
 MEMBERS = f"max by (consumergroup) (kafka_consumergroup_members{{{GROUPS}}})"
 SECONDS = f"ottla_consumergroup_lag_seconds{{{CHOSEN}}}"
 RECORDS = f"max by (consumergroup, topic) (kafka_consumergroup_lag_sum{{{CHOSEN}}})"
+DELETED = f"max by (consumergroup, topic) (ottla_consumergroup_deleted_unread_records{{{CHOSEN}}})"
 
 
 def dashboard() -> Dashboard:
@@ -79,8 +80,19 @@ def _lag() -> list[Panel]:
             "s",
             {PAIR: top(f"max by (consumergroup, topic) ({SECONDS})")},
             "By the records' timestamps, in the partition that is furthest behind.",
-        ),
-        graph("Lag in records", "short", {PAIR: top(RECORDS)}),
+        ).span(12),
+        graph(
+            "Lag in records",
+            "short",
+            {PAIR: top(RECORDS)},
+            "What can still be read, also in partitions where the group has not committed.",
+        ).span(12),
+        graph(
+            "Deleted unread",
+            "short",
+            {PAIR: top(DELETED)},
+            "Records that retention or DeleteRecords removed before the group committed them.",
+        ).span(12),
         graph(
             "Committed and written",
             "cps",
@@ -89,7 +101,7 @@ def _lag() -> list[Panel]:
                 "written to {{topic}}": top(f"sum by (topic) ({written}) and on (topic) {RECORDS}"),
             },
             "Lag grows while a group commits less than is written.",
-        ),
+        ).span(12),
     ]
 
 

@@ -45,9 +45,19 @@ def hours_ago(hours, zone=UTC):
 def test_lag_is_shown_for_each_partition_and_in_total(call, group, topic):
     assert rows(call("groups", "--describe", "--group", group.id)) == [
         [f"{group.id}: Empty, classic protocol, 0 members, lag 9"],
-        ["Topic", "Partition", "Committed", "End", "Lag", "Client", "Host", "Member"],
-        [topic.name, "0", "4", "10", "6", "-", "-", "-"],
-        [topic.name, "1", "7", "10", "3", "-", "-", "-"],
+        [
+            "Topic",
+            "Partition",
+            "Committed",
+            "End",
+            "Lag",
+            "Client",
+            "Host",
+            "Member",
+            "Deleted unread",
+        ],
+        [topic.name, "0", "4", "10", "6", "-", "-", "-", "0"],
+        [topic.name, "1", "7", "10", "3", "-", "-", "-", "0"],
     ]
     everyone = parsed(call("groups", "--describe", "--all-groups", "--json"))
     assert [each["lag"] for each in everyone if each["name"] == group.id] == [9]

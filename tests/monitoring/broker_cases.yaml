@@ -226,6 +226,22 @@ tests:
       - {eval_time: 20m, expr: *firing, exp_samples: *growing}
       - {eval_time: 32m, expr: *firing, exp_samples: []}
 
+  - name: records deleted unread fire from one scrape, and for a while after the group moves on
+    interval: 1m
+    input_series:
+      - series: ottla_consumergroup_deleted_unread_records{consumergroup="slow", topic="t"}
+        values: 0 0 0 900 0x30
+      - series: ottla_consumergroup_deleted_unread_records{consumergroup="quick", topic="t"}
+        values: 0x34
+    promql_expr_test:
+      - {eval_time: 2m, expr: *firing, exp_samples: []}
+      - eval_time: 3m
+        expr: *firing
+        exp_samples: &deleted
+          - {value: 1, labels: '{alertname="OttlaRecordsDeletedUnread", consumergroup="slow", topic="t"}'}
+      - {eval_time: 17m, expr: *firing, exp_samples: *deleted}
+      - {eval_time: 19m, expr: *firing, exp_samples: []}
+
   - name: a stuck transaction fires once, with its topic if that is known
     interval: 1m
     input_series:

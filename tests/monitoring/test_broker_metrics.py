@@ -182,7 +182,7 @@ def test_lag_invents_no_time(cluster, client, timestamp_ms, offset, expected):
     assert lags(cluster, group) == expected
 
 
-def test_open_transaction_is_shown_and_its_marker_is_no_lag_in_time(cluster, client):
+def test_open_transaction_is_shown_and_its_marker_is_no_lag(cluster, client):
     topic, group = create_topic(client), Group(client, fresh_name())
     held, transactor = "ottla_partition_held_back_seconds", Transactor(client).start()
     transactor.write(topic.partitions[0], b"a")
@@ -193,7 +193,7 @@ def test_open_transaction_is_shown_and_its_marker_is_no_lag_in_time(cluster, cli
 
     transactor.commit()
     group.commit(topic, {0: 1})
-    assert lags(cluster, group) == [{"0": 1}, {"0": 0}]
+    assert lags(cluster, group) == [{"0": 0}, {"0": 0}]
     seen = scrape(cluster)
     assert seen.find(held) == []
     assert seen.total("ottla_open_transactions") == 0
@@ -203,7 +203,7 @@ def test_open_transaction_is_shown_and_its_marker_is_no_lag_in_time(cluster, cli
     assert lags(cluster, group)[1]["0"] >= 3600
 
 
-def test_aborted_records_are_no_lag_in_time(cluster, client):
+def test_aborted_records_are_no_lag(cluster, client):
     topic, group = create_topic(client), Group(client, fresh_name())
     (partition,), now = topic.partitions, now_ms()
     aborting, committing = Transactor(client).start(), Transactor(client).start()
@@ -212,7 +212,7 @@ def test_aborted_records_are_no_lag_in_time(cluster, client):
     assert lags(cluster, group)[1]["0"] >= 3 * 3600
 
     aborting.abort()
-    assert lags(cluster, group) == [{"0": 2}, {"0": 0}]
+    assert lags(cluster, group) == [{"0": 0}, {"0": 0}]
 
     aborting.write(partition, Record(b"b", timestamp_ms=now - 3 * HOUR_MS))
     committing.write(partition, Record(b"c", timestamp_ms=now - HOUR_MS))

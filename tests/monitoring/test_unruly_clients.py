@@ -12,7 +12,7 @@ from ottla.server.http import MAX_CONNECTIONS
 from ottla.server.logs import LINES_PER_MINUTE
 from tests.harness.batches import batch
 from tests.harness.clusters import ottla_cluster
-from tests.harness.groups import Group, Member
+from tests.harness.groups import ClassicConsumer, Group, Member
 from tests.harness.metrics import Scrape
 from tests.harness.quotas import limited
 from tests.harness.topics import create_topic, delete_topic, produce_request
@@ -102,6 +102,22 @@ def test_partitions_and_offsets_beyond_the_limits_are_only_counted(broker, clien
     assert (omitted(seen, "partitions"), omitted(seen, "group.offsets")) == (replicas - 10, 26)
     assert group.delete() == ErrorCode.NONE
     delete_topic(client, topic.name)
+
+
+def test_partitions_without_a_commit_displace_no_commit(broker, client):
+    wide, narrow = create_topic(client, partitions=30), create_topic(client)
+    idle, working = Group(client, "idle"), Group(client, "working")
+    member = ClassicConsumer(idle, wide).rejoin()
+    working.commit(narrow, {0: 0})
+
+    seen = Scrape(broker)
+
+    assert len(seen.find("kafka_consumergroup_lag", consumergroup="working")) == 1
+    assert len(seen.find("kafka_consumergroup_lag", consumergroup="idle")) == 3
+    assert omitted(seen, "group.offsets") == 27
+    member.leave()
+    assert {group.delete() for group in (idle, working)} == {ErrorCode.NONE}
+    delete_topic(client, wide.name)
 
 
 def test_group_ids_stay_text_and_long_ones_stay_apart(broker, client):

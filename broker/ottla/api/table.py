@@ -2,6 +2,7 @@
 
 from ottla.api import (
     alter_configs,
+    backlogs,
     configs,
     consumer_groups,
     delete_records,
@@ -60,6 +61,7 @@ def route_table(
         Produce(lookup, host.clock, ticker, tasks, transactions.gate, channel).route(),
         fetch.route(config, host, lookup),
         *positions.routes(lookup),
+        backlogs.route(host, lookup),
         delete_records.route(lookup, channel),
         *producers.routes(config, lookup, transactions),
         *Transactions(lookup, transactions.shards, creator).routes(),

@@ -33,6 +33,13 @@ class Group:
         assert self.protocol_name is not None
         return member.protocols[self.protocol_name]
 
+    def subscriptions(self) -> list[bytes]:
+        """Each member's metadata: for the elected protocol, or else for the member's favourite."""
+        return [
+            member.protocols.get(self.protocol_name or "", next(iter(member.protocols.values())))
+            for member in self.members
+        ]
+
     def join_response(self, member_id: str) -> JoinGroupResponse:
         """Only the leader is told about the members, since it assigns their work."""
         return JoinGroupResponse(

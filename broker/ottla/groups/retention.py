@@ -17,9 +17,7 @@ def topics_in_use(group: ClassicGroup | ConsumerGroup) -> Container[str] | None:
     if group.group.members and group.group.protocol_type != embedded.PROTOCOL_TYPE:
         return None
     topics: set[str] = set()
-    for member in group.group.members:
-        favourite = next(iter(member.protocols.values()))
-        metadata = member.protocols.get(group.group.protocol_name or "", favourite)
+    for metadata in group.group.subscriptions():
         try:
             topics.update(embedded.read_subscription(metadata).topics)
         except MalformedFrame:

@@ -153,6 +153,11 @@ class GroupShard:
     def committed_partitions(self, group_id: str) -> list[TopicPartition]:
         return list(self._coordinator.offsets.committed(group_id))
 
+    def consumer_group_topics(self, group_id: str) -> set[str]:
+        """What the members subscribe to. Empty for a classic group."""
+        group = self._coordinator.consumer_group(group_id)
+        return (group.roster.subscribed_topics() if group else None) or set()
+
     def describe_consumer_group(self, group_id: str) -> DescribedGroup | None:
         group = self._coordinator.consumer_group(group_id)
         if group is None:

@@ -1,4 +1,4 @@
-"""DescribeBrokers, the one request that Ottla adds to Kafka's: what the controller thinks of each.
+"""DescribeBrokers, which Ottla adds to Kafka's requests: what the controller thinks of each.
 
 ApiVersions does not list it, so a client names its version. Kafka answers by hanging up.
 """

@@ -121,6 +121,18 @@ groups:
             {{ $labels.topic }}, and falling further behind.
           runbook_url: docs/alerts.md#ottlaconsumerlaggrowing
 
+      # The gauge falls to 0 with the group's next commit, so one scrape fires this, and it lasts.
+      - alert: OttlaRecordsDeletedUnread
+        expr: |
+          max by (namespace, ottla_io_cluster, consumergroup, topic) (
+            max_over_time(ottla_consumergroup_deleted_unread_records[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $value | humanize }} records of {{ $labels.topic }} were deleted before group
+            {{ $labels.consumergroup }} read them.
+          runbook_url: docs/alerts.md#ottlarecordsdeletedunread
+
       # It names the topic if a leader sees the transaction, which its coordinator may have lost.
       - alert: OttlaTransactionStuck
         expr: |

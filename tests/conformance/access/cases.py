@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ottla.protocol.describe_backlogs import ConsumerPosition, DescribeBacklogsRequest
 from ottla.protocol.describe_brokers import DescribeBrokersRequest
 from ottla.protocol.messages import (
     add_offsets_to_txn,
@@ -453,6 +454,11 @@ def quorum(scene):
         topic_name="__cluster_metadata", partitions=[describe_quorum.RequestPartitionData()]
     )
     return describe_quorum.DescribeQuorumRequest(topics=[topic])
+
+
+@needs((DESCRIBE, TOPIC))
+def backlog(scene):
+    return DescribeBacklogsRequest(positions=[ConsumerPosition(topic=scene.topic.name)])
 
 
 @needs((DESCRIBE, CLUSTER))

@@ -2,6 +2,7 @@
 
 import pytest
 
+from ottla.protocol.describe_backlogs import DescribeBacklogsRequest
 from ottla.protocol.describe_brokers import DescribeBrokersRequest
 from ottla.protocol.messages.api_versions import ApiVersionsRequest
 from ottla.protocol.messages.describe_cluster import DescribeClusterRequest
@@ -47,7 +48,8 @@ def test_request_needs_its_permissions_and_no_others(pytestconfig, client, user,
 
     scene, who = Scene(client), user.principal
     trial, before = Trial(case, scene, user), scene.state()
-    if isinstance(trial.request, DescribeBrokersRequest) and pytestconfig.option.broker == "kafka":
+    is_own = isinstance(trial.request, DescribeBrokersRequest | DescribeBacklogsRequest)
+    if is_own and pytestconfig.option.broker == "kafka":
         pytest.skip("Kafka has no such request")
     kinds = [kind for _, kind in case.needs]
 

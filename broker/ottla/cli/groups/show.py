@@ -5,14 +5,25 @@ from typing import Any
 
 from ottla.cli.actions import require_all
 from ottla.cli.groups.flags import GroupFlags, chosen_groups
-from ottla.cli.lookups import all_partitions
-from ottla.cli.output import MISUSED, CommandError, count, say
+from ottla.cli.groups.lag import Lag, measure_lags
+from ottla.cli.output import MISUSED, CommandError, count, say, warn
 from ottla.cli.tables import print_json, print_table, report
-from ottla.client.admin import LATEST, Admin, GroupInfo, Partition, unwrap
+from ottla.client.admin import Admin, GroupInfo, Partition, unwrap
 from ottla.client.admin.outcomes import by_topic
 from ottla.protocol.errors import ApiError, ErrorCode
 
-_OFFSET_HEADINGS = ("Topic", "Partition", "Committed", "End", "Lag", "Client", "Host", "Member")
+# Scripts cut columns by position, so new columns go last.
+_OFFSET_COLUMNS = {
+    "Topic": "topic",
+    "Partition": "partition",
+    "Committed": "committed",
+    "End": "end",
+    "Lag": "lag",
+    "Client": "client_id",
+    "Host": "host",
+    "Member": "member_id",
+    "Deleted unread": "deleted_unread",
+}
 _MEMBER_HEADINGS = ("Member", "Instance", "Client", "Host", "Partitions")
 _STATES = (
     *("stable", "empty", "dead", "preparingrebalance", "completingrebalance"),
@@ -49,10 +60,10 @@ async def describe(admin: Admin, flags: GroupFlags) -> None:
     fetched = await admin.committed_offsets(outcomes)
     require_all(fetched)
     committed = {name: unwrap(each) for name, each in fetched.items()}
-    held = {each for group in found for member in group.members for each in member.partitions}
-    # After the commits, or a group that keeps up could seem to be ahead of the end.
-    ends = await _end_offsets(admin, held.union(*committed.values()))
-    described = [_details(group, committed[group.name], ends) for group in found]
+    lags = await measure_lags(admin, found, committed)
+    described = [_details(group, lags[group.name]) for group in found]
+    for name, some in lags.items():
+        _warn_if_beyond_the_end(name, some)
     if flags.json:
         print_json(described)
         return
@@ -64,51 +75,64 @@ def is_absent(outcome: GroupInfo | ApiError) -> bool:
     return isinstance(outcome, ApiError) and outcome.code is ErrorCode.GROUP_ID_NOT_FOUND
 
 
-async def _end_offsets(admin: Admin, partitions: set[Partition]) -> dict[Partition, int]:
-    """Those that can be had now. Lag matters most in an outage, so nothing waits for a leader."""
-    led = (each for each, info in (await all_partitions(admin)).items() if info.leader is not None)
-    ends = await admin.list_offsets(partitions.intersection(led), LATEST)
-    return {partition: end for partition, end in ends.items() if isinstance(end, int)}
+def _warn_if_beyond_the_end(group: str, lags: Mapping[Partition, Lag]) -> None:
+    beyond = [
+        partition
+        for partition, each in lags.items()
+        if each.end is not None and (each.committed or 0) > each.end
+    ]
+    if beyond:
+        warn(
+            f"group {group!r} has committed beyond the end of {_listed(beyond)}, so its consumers "
+            "will skip or repeat records: reset its offsets"
+        )
 
 
-def _details(
-    group: GroupInfo, committed: Mapping[Partition, int], ends: Mapping[Partition, int]
-) -> dict[str, Any]:
+def _details(group: GroupInfo, lags: Mapping[Partition, Lag]) -> dict[str, Any]:
     readers = {each: member for member in group.members for each in member.partitions}
     offsets: list[dict[str, Any]] = []
-    for partition in sorted(committed.keys() | readers.keys()):
-        offset, end, reader = committed.get(partition), ends.get(partition), readers.get(partition)
+    for partition, lag in lags.items():
+        reader = readers.get(partition)
         offsets.append(
             {
                 **partition._asdict(),
-                "committed": offset,
-                "end": end,
-                "lag": None if offset is None or end is None else end - offset,
+                **lag._asdict(),
                 "client_id": reader and reader.client_id,
                 "host": reader and reader.host,
                 "member_id": reader and reader.member_id,
             }
         )
-    is_known = committed.keys() <= ends.keys()
+    is_known = all(each.lag is not None for each in lags.values())
     return group._asdict() | {
         "members": [
             each._asdict() | {"partitions": by_topic(each.partitions)} for each in group.members
         ],
-        "lag": sum(max(each["lag"] or 0, 0) for each in offsets) if is_known else None,
+        "lag": _total(offsets, "lag") if is_known else None,
+        "deleted_unread": _total(offsets, "deleted_unread") if is_known else None,
         "offsets": offsets,
     }
+
+
+def _total(offsets: Iterable[Mapping[str, Any]], key: str) -> int:
+    return sum(each[key] or 0 for each in offsets)
 
 
 def _print(group: GroupInfo, details: dict[str, Any], flags: GroupFlags) -> None:
     facts = [group.state, f"{group.type} protocol", count(len(group.members), "member")]
     facts += [f"assignor {group.assignor}"] if group.assignor else []
-    facts += ["lag unknown" if details["lag"] is None else f"lag {details['lag']}"]
+    offsets = details["offsets"]
+    facts += [f"lag {_total(offsets, 'lag')}"]
+    if unknown := sum(each["lag"] is None for each in offsets):
+        facts[-1] = f"lag unknown in {count(unknown, 'partition')}, {facts[-1]} in the rest"
+    if deleted := _total(offsets, "deleted_unread"):
+        facts += [f"{deleted} deleted unread"]
     say(f"{group.name}: {', '.join(facts)}")
     if flags.members:
         rows = ([*each[:-1], _listed(each.partitions)] for each in group.members)
         print_table(_MEMBER_HEADINGS, rows, indent="  ")
     if flags.offsets or (flags.state is None and not flags.members):
-        print_table(_OFFSET_HEADINGS, map(dict.values, details["offsets"]), indent="  ")
+        cells = ([each[key] for key in _OFFSET_COLUMNS.values()] for each in offsets)
+        print_table(list(_OFFSET_COLUMNS), cells, indent="  ")
     if flags.state is None:
         say()
 

@@ -1,7 +1,8 @@
 """Listing, describing and deleting groups, under either protocol."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from contextlib import suppress
+from typing import NamedTuple, TypeVar
 
 from ottla.client.admin.outcomes import Partition, check, error_of, unwrap
 from ottla.client.admin.routing import Router
@@ -10,10 +11,15 @@ from ottla.host.network import Address
 from ottla.protocol.codec import decode_struct
 from ottla.protocol.errors import ApiError, ErrorCode, MalformedFrame
 from ottla.protocol.messages import consumer_group_describe, describe_groups
-from ottla.protocol.messages.consumer_protocol import ConsumerProtocolAssignment
+from ottla.protocol.messages.consumer_protocol import (
+    ConsumerProtocolAssignment,
+    ConsumerProtocolSubscription,
+)
 from ottla.protocol.messages.delete_groups import DeleteGroupsRequest
 from ottla.protocol.messages.find_coordinator import FindCoordinatorRequest
 from ottla.protocol.messages.list_groups import ListGroupsRequest
+
+E = TypeVar("E", ConsumerProtocolAssignment, ConsumerProtocolSubscription)
 
 
 class GroupListing(NamedTuple):
@@ -36,6 +42,7 @@ class GroupInfo(NamedTuple):
     state: str
     assignor: str
     members: tuple[MemberInfo, ...]
+    topics: tuple[str, ...]  # What the members subscribe to, or are assigned.
 
 
 class GroupCalls(Router):
@@ -108,38 +115,57 @@ def _modern(group: consumer_group_describe.DescribedGroup) -> GroupInfo | ApiErr
         )
         for each in group.members
     )
+    subscribed = {name for each in group.members for name in each.subscribed_topic_names}
+    # Only the assignments show what a pattern matches.
+    subscribed.update(
+        held.topic_name
+        for each in group.members
+        for held in each.target_assignment.topic_partitions
+    )
+    topics = _topics(members, subscribed)
     return error_of(group.error_code, group.error_message) or GroupInfo(
-        group.group_id, "consumer", group.group_state, group.assignor_name, members
+        group.group_id, "consumer", group.group_state, group.assignor_name, members, topics
     )
 
 
 def _classic(group: describe_groups.DescribedGroup) -> GroupInfo | ApiError:
     if group.error_code == ErrorCode.GROUP_ID_NOT_FOUND or group.group_state == "Dead":
         return ApiError(ErrorCode.GROUP_ID_NOT_FOUND, f"there is no group {group.group_id!r}")
+
+    def embedded(struct_type: type[E], data: bytes) -> E:
+        """A client wrote these bytes. Every version starts as the first does."""
+        if group.protocol_type == "consumer" and len(data) >= 2:
+            with suppress(MalformedFrame):
+                return decode_struct(struct_type, 0, data, 2)
+        return struct_type()
+
+    def assigned(data: bytes) -> tuple[Partition, ...]:
+        topics = embedded(ConsumerProtocolAssignment, data).assigned_partitions
+        return _sorted((each.topic, each.partitions) for each in topics)
+
     members = tuple(
         MemberInfo(
             each.member_id,
             each.group_instance_id,
             each.client_id,
             each.client_host,
-            _assigned(each.member_assignment) if group.protocol_type == "consumer" else (),
+            assigned(each.member_assignment),
         )
         for each in group.members
     )
+    subscribed = {
+        name
+        for each in group.members
+        for name in embedded(ConsumerProtocolSubscription, each.member_metadata).topics
+    }
+    topics = _topics(members, subscribed)
     return error_of(group.error_code, group.error_message) or GroupInfo(
-        group.group_id, "classic", group.group_state, group.protocol_data, members
+        group.group_id, "classic", group.group_state, group.protocol_data, members, topics
     )
 
 
-def _assigned(assignment: bytes) -> tuple[Partition, ...]:
-    """A client wrote these bytes. Every version starts as the first does."""
-    if len(assignment) < 2:
-        return ()
-    try:
-        topics = decode_struct(ConsumerProtocolAssignment, 0, assignment, 2).assigned_partitions
-    except MalformedFrame:
-        return ()
-    return _sorted((each.topic, each.partitions) for each in topics)
+def _topics(members: Iterable[MemberInfo], subscribed: set[str]) -> tuple[str, ...]:
+    return tuple(sorted(subscribed.union(it.topic for each in members for it in each.partitions)))
 
 
 def _sorted(topics: Iterable[tuple[str, list[int]]]) -> tuple[Partition, ...]:

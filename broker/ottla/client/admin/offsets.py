@@ -8,6 +8,7 @@ from ottla.client.admin.routing import BROKER_TIMEOUT_MS, Ask, Router
 from ottla.client.admin.topics import read_metadata
 from ottla.client.connection import KafkaConnection
 from ottla.host.network import Address
+from ottla.protocol.describe_backlogs import ConsumerPosition, DescribeBacklogsRequest
 from ottla.protocol.errors import ApiError, ErrorCode
 from ottla.protocol.messages.list_offsets import (
     ListOffsetsPartition,
@@ -31,6 +32,8 @@ from ottla.protocol.messages.offset_fetch import (
 )
 
 LATEST, EARLIEST = -1, -2  # In place of a timestamp.
+
+Position = tuple[Partition, int]  # A partition, and a consumer's offset in it.
 
 _NOT_A_REPLICA = -1
 _LAST_VERSION_WITH_NAMES = 9  # Of OffsetFetch and OffsetCommit.
@@ -66,6 +69,38 @@ class OffsetCalls(Router):
             }
 
         return await self._ask_owners(partitions, _find_leaders, ask)
+
+    async def positions_without_records(self, positions: Iterable[Position]) -> set[Position]:
+        """Those beyond which a leader finds only markers and aborted records. Kafka names none."""
+        unable: set[Address] = set()
+
+        async def locate(
+            broker: KafkaConnection, some: list[Position]
+        ) -> dict[Position, Address | ApiError]:
+            leaders = await _find_leaders(broker, list({partition for partition, _ in some}))
+            return {each: leaders[each[0]] for each in some}
+
+        async def ask(
+            broker: KafkaConnection, some: list[Position]
+        ) -> dict[Position, bool | ApiError]:
+            if broker.address not in unable:
+                wanted = [
+                    ConsumerPosition(topic=topic, partition=index, offset=offset)
+                    for (topic, index), offset in some
+                ]
+                try:
+                    response = await broker.request(DescribeBacklogsRequest(positions=wanted), 0)
+                except ConnectionResetError:  # The answer of a broker that lacks this request.
+                    unable.add(broker.address)
+                else:
+                    return {
+                        position: error_of(each.error_code) or each.has_records
+                        for position, each in zip(some, response.backlogs, strict=True)
+                    }
+            return dict.fromkeys(some, True)
+
+        outcomes = await self._ask_owners(positions, locate, ask)
+        return {position for position, has_records in outcomes.items() if has_records is False}
 
     async def committed_offsets(
         self, groups: Iterable[str]

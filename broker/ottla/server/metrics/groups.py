@@ -1,12 +1,10 @@
-"""The groups that this broker coordinates, and their lag, for which it asks the leaders."""
+"""The groups that this broker coordinates, and their lag."""
 
-import asyncio
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from hashlib import sha256
+from itertools import islice
 from operator import attrgetter
-from uuid import UUID
 
 from msgspec import Struct
 
@@ -14,41 +12,27 @@ from ottla.groups.coordinator import Summary
 from ottla.groups.shard import GroupShard
 from ottla.host.clock import Clock
 from ottla.host.pacer import Pacer
-from ottla.metadata.records import NO_LEADER
-from ottla.protocol.errors import ApiError
-from ottla.replication.backlog import Backlog, MeasureBacklogs
+from ottla.metadata.image import Topic
 from ottla.server.member import Member
 from ottla.server.metrics.family import Family, Series, labelled, single
+from ottla.server.metrics.lags import Progress, measure_backlogs
+from ottla.server.metrics.subscriptions import Subscriptions
 
 MAX_LABEL_CHARS = 255  # A group's id can have 32,767.
-OFFSETS_PER_CALL = 500
-# A leader that is silent must not cost the whole scrape, which Prometheus gives ten seconds.
-CALL_TIMEOUT_MS = 2000
-ALL_CALLS_TIMEOUT_MS = 5000
 
 
 # Untracked, or thousands at each scrape would soon bring on a full collection, which stalls.
 class Candidate(Struct, gc=False):
     shard: GroupShard
     id: str
+    label: str
     summary: Summary
-
-
-class Progress(Struct, gc=False):
-    """A group's place in one partition."""
-
-    group: str
-    topic: str
-    topic_id: UUID
-    partition: int
-    offset: int
-    lag: int | None = None
-    lag_seconds: float | None = None
 
 
 class Sums(Struct, gc=False):
     offset: int = 0
     lag: int | None = None
+    deleted_unread: int | None = None
 
 
 @dataclass
@@ -62,39 +46,80 @@ class Groups:
     unknown_lags: int = 0
 
 
-async def survey(member: Member, places: dict[str, int], clock: Clock, pacer: Pacer) -> Groups:
-    config, found = member.settings.current, Groups()
-    by_leader: dict[int, list[Progress]] = {}
-    for chosen in await _choose(member, places, found, pacer):
-        shard, group_id, label = chosen.shard, chosen.id, label_of(chosen.id)
-        found.places[group_id] = len(found.places)
-        found.summaries[label] = chosen.summary
-        partitions = shard.committed_partitions(group_id)
-        room = config.metrics_max_group_offsets - len(found.progress)
-        found.omitted_offsets += max(len(partitions) - room, 0)
-        for partition in partitions[:room]:
-            committed = shard.offset(group_id, partition)
-            if committed is not None and committed.offset >= 0:
-                topic_id, index = committed.topic_id, partition.partition
-                progress = Progress(label, partition.topic, topic_id, index, committed.offset)
-                found.progress.append(progress)
-                state = member.view.image.partition((topic_id, index))
-                if state is not None and state.leader != NO_LEADER:
-                    by_leader.setdefault(state.leader, []).append(progress)
-            await pacer.pause_if_due()
-        await pacer.pause_if_due()
-    with suppress(TimeoutError):
-        async with clock.timeout(ALL_CALLS_TIMEOUT_MS):
-            await asyncio.gather(*(_ask(member, clock, *each) for each in by_leader.items()))
+async def survey(
+    member: Member, places: dict[str, int], subscriptions: Subscriptions, clock: Clock, pacer: Pacer
+) -> Groups:
+    found, limit = Groups(), member.settings.current.metrics_max_group_offsets
+    chosen = await _choose(member, places, found, pacer)
+    # Commits come first, so that a group which subscribes to everything displaces none of them.
+    commits = [await _add_committed(found, each, limit, pacer) for each in chosen]
+    for group, committed in zip(chosen, commits, strict=True):
+        found.places[group.id] = len(found.places)
+        found.summaries[group.label] = group.summary
+        subscribed = await subscriptions.topics(group.shard, group.id, pacer)
+        existing = member.view.image.topics
+        topics = [existing[name] for name in committed.keys() | subscribed if name in existing]
+        await _add_uncommitted(found, group, topics, committed, limit, pacer)
+    subscriptions.keep_only(found.places)
+    backlogs = await measure_backlogs(member, found.progress, clock, pacer)
     for progress in found.progress:
         sums = found.sums.setdefault((progress.group, progress.topic), Sums())
-        sums.offset += progress.offset
+        sums.offset += progress.offset or 0
+        if (backlog := backlogs.get(progress.position())) is not None:
+            progress.set_backlog(backlog)
         if progress.lag is None:
             found.unknown_lags += 1
         else:
             sums.lag = (sums.lag or 0) + progress.lag
+        if progress.deleted_unread is not None:
+            sums.deleted_unread = (sums.deleted_unread or 0) + progress.deleted_unread
         await pacer.pause_if_due()
     return found
+
+
+async def _add_committed(
+    found: Groups, group: Candidate, limit: int, pacer: Pacer
+) -> dict[str, set[int]]:
+    """Returns the partitions that were added, by topic."""
+    added: dict[str, set[int]] = {}
+    partitions = group.shard.committed_partitions(group.id)
+    for number, partition in enumerate(partitions):
+        if len(found.progress) == limit:
+            # `_add_uncommitted` finds no room either, and counts what these topics lack.
+            return {each.topic: set() for each in partitions[number:]} | added
+        committed = group.shard.offset(group.id, partition)
+        if committed is not None and committed.offset >= 0:
+            topic, index = partition
+            progress = Progress(group.label, topic, committed.topic_id, index, committed.offset)
+            found.progress.append(progress)
+            added.setdefault(topic, set()).add(index)
+        await pacer.pause_if_due()
+    await pacer.pause_if_due()
+    return added
+
+
+async def _add_uncommitted(
+    found: Groups,
+    group: Candidate,
+    topics: list[Topic],
+    added: Mapping[str, set[int]],
+    limit: int,
+    pacer: Pacer,
+) -> None:
+    missing = sum(len(each.partitions) - len(added.get(each.name, ())) for each in topics)
+    room = limit - len(found.progress)
+    found.omitted_offsets += max(missing - room, 0)
+    if missing and room:
+        uncommitted = (
+            Progress(group.label, topic.name, topic.id, index, None)
+            for topic in sorted(topics, key=attrgetter("name"))
+            for index in range(len(topic.partitions))
+            if index not in added.get(topic.name, ())
+        )
+        for progress in islice(uncommitted, room):
+            found.progress.append(progress)
+            await pacer.pause_if_due()
+    await pacer.pause_if_due()
 
 
 def label_of(group_id: str) -> str:
@@ -115,31 +140,13 @@ async def _choose(
                 found.omitted_groups += 1
                 rank = ranks[2 * (not summary.members) + (group_id not in places)]
                 if len(rank) < limit:
-                    rank.append(Candidate(shard, group_id, summary))
+                    rank.append(Candidate(shard, group_id, label_of(group_id), summary))
             await pacer.pause_if_due()
     for rank in ranks:
         rank.sort(key=lambda each: places.get(each.id, 0))
     chosen = [each for rank in ranks for each in rank][:limit]
     found.omitted_groups -= len(chosen)
     return chosen
-
-
-async def _ask(member: Member, clock: Clock, leader_id: int, wanted: list[Progress]) -> None:
-    with suppress(ApiError, OSError):
-        for first in range(0, len(wanted), OFFSETS_PER_CALL):
-            some = wanted[first : first + OFFSETS_PER_CALL]
-            request = MeasureBacklogs([((it.topic_id, it.partition), it.offset) for it in some])
-            async with clock.timeout(CALL_TIMEOUT_MS):
-                if leader_id == member.peers.identity.node_id:
-                    backlogs = await member.backlogs.measure(request)
-                    await asyncio.sleep(0)
-                else:
-                    link = member.peers.link(leader_id)
-                    backlogs = await link.call(request, list[Backlog | None])
-            for progress, backlog in zip(some, backlogs, strict=True):
-                if backlog is not None:
-                    progress.lag = backlog.records
-                    progress.lag_seconds = None if backlog.age_ms is None else backlog.age_ms / 1000
 
 
 def _of_progress(name: str, attribute: str, documentation: str) -> Family[Groups]:
@@ -172,11 +179,16 @@ GROUPS: list[Family[Groups]] = [
         lambda seen: ((label, each.epoch) for label, each in seen.summaries.items()),
     ),
     _of_progress("kafka_consumergroup_current_offset", "offset", "The committed offset."),
-    _of_progress("kafka_consumergroup_lag", "lag", "The high watermark less the committed offset."),
+    _of_progress(
+        "kafka_consumergroup_lag",
+        "lag",
+        "Offsets that the group can still read: from its commit or the log's start, whichever is "
+        "later, to the high watermark. 0 if only markers and aborted records are left.",
+    ),
     _of_progress(
         "ottla_consumergroup_lag_seconds",
         "lag_seconds",
-        "The age of the first batch beyond the committed offset, or 0 if there is none. "
+        "The age of the first batch that the group has yet to read, or 0 if there is none. "
         "Markers and aborted batches do not count.",
     ),
     labelled(
@@ -191,9 +203,16 @@ GROUPS: list[Family[Groups]] = [
         "The lags of a topic, added up.",
         _of_sums(attrgetter("lag")),
     ),
+    labelled(
+        "ottla_consumergroup_deleted_unread_records",
+        "consumergroup topic",
+        "Offsets between the group's commits and the starts of the logs, which retention or "
+        "DeleteRecords removed unread.",
+        _of_sums(attrgetter("deleted_unread")),
+    ),
     single(
         "ottla_consumergroup_unknown_lags",
-        "Committed offsets that have no lag in this scrape, because no leader answered.",
+        "Partitions of groups that have no lag in this scrape, because no leader answered.",
         lambda seen: seen.unknown_lags,
     ),
 ]

@@ -11,6 +11,7 @@ from ottla.server.member import Member
 from ottla.server.metrics import groups, partitions, quorum, serving, transactions
 from ottla.server.metrics.family import Family, labelled
 from ottla.server.metrics.page import Page
+from ottla.server.metrics.subscriptions import Subscriptions
 
 LIMITS: list[Family[Mapping[str, int]]] = [
     labelled(
@@ -30,6 +31,7 @@ class Scraper:
         self._next: list[bytes] = []
         self._holds: partitions.Holds = {}
         self._places_of_groups: dict[str, int] = {}
+        self._subscriptions = Subscriptions()
 
     async def scrape(self) -> list[bytes]:
         """The parts of a page begun after this call. All who wait for one scrape share the next."""
@@ -65,7 +67,9 @@ class Scraper:
         await page.add(partitions.REPLICATION + partitions.TOPICS + partitions.PARTITIONS, census)
         unfinished = await transactions.unfinished(member, clock.wall_ms(), pacer)
         await page.add(transactions.TRANSACTIONS, unfinished)
-        surveyed = await groups.survey(member, self._places_of_groups, clock, pacer)
+        surveyed = await groups.survey(
+            member, self._places_of_groups, self._subscriptions, clock, pacer
+        )
         self._places_of_groups = surveyed.places
         await page.add(groups.GROUPS, surveyed)
         omitted = {
