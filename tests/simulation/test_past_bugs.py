@@ -4,6 +4,7 @@ from ottla.peers.connection import PeerConnection
 from ottla.peers.wire import Hello, Welcome
 from ottla.protocol.errors import ErrorCode
 from ottla.replication.messages import Position, Positions
+from tests.harness.simulation import files
 from tests.harness.simulation.clients.producer import Producer
 from tests.harness.simulation.network import Cut
 from tests.harness.simulation.story import PATIENT, story
@@ -97,3 +98,33 @@ async def test_a_deposed_leader_does_not_say_that_a_batch_is_out_of_order(world,
     assert await cluster.producer.offer(cluster.leader(orders), orders, b"paid") == ErrorCode.NONE
     assert old.replica(orders).leader is not None
     assert (await cluster.producer.offer(old, orders, b"shipped")).retriable
+
+
+@story(brokers=1)
+async def test_a_power_loss_may_undo_only_some_of_what_retention_removed(world, cluster):
+    (machine,) = cluster.machines
+    limits = {"internal_segment_bytes": 700, "retention_bytes": 1000}
+    orders = await cluster.create("orders", on=[machine], **limits)
+    await cluster.write(orders, b"first" * 100)
+    await cluster.write(orders, b"second" * 90)
+    # As from a plain producer, so that the newest record that the invariants watch expires too.
+    hasty = cluster.new_client(Producer, acks=1, idempotent=False)
+    kept = [b"third" * 100, b"fourth" * 90]
+    directory = machine.disk.find(files.directory_of(orders))
+    oldest = files.segments(machine.disk, orders)[0]
+    content = machine.disk.find(oldest)
+    for value in kept:
+        await world.finish(hasty.write(orders, value))
+    await world.until(lambda: files.start_offset(machine.disk, orders) == 2)
+
+    machine.crash()
+    directory.change({oldest.name: content, f"{oldest.name}.deleted": None})
+    directory.sync(directory.mark())
+    machine.lose_power()
+    assert [int(path.stem) for path in files.segments(machine.disk, orders)] == [0, 2, 3]
+    await world.sleep(1000)
+
+    machine.start()
+    assert await cluster.read(orders) == kept
+    assert [int(path.stem) for path in files.segments(machine.disk, orders)] == [2, 3]
+    assert await cluster.write(orders, b"fifth") == 4

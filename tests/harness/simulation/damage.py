@@ -1,9 +1,7 @@
 """Harm to a replica's files, of the kinds that bad disks and careless people do."""
 
-from ottla.log import marks
 from ottla.log.contents import CHECKPOINT
 from tests.harness.simulation import files
-from tests.harness.simulation.machine import DATA
 
 
 def flip_a_bit(disk, path, position):
@@ -38,7 +36,7 @@ def choose_place(machine, partition, random):
     """A segment and a byte in it that the disk itself shows to be synced, or None."""
     if not files.belongs_to(machine.disk, partition):
         return None
-    mark = _durable_mark(machine.disk, partition)
+    mark = files.durable_mark(machine.disk, partition)
     spans = []
     for path in files.segments(machine.disk, partition):
         size = sum(
@@ -62,24 +60,3 @@ def spoil_indexes(machine, partition, random):
             size = len(machine.disk.read(directory / name))
             harm = random.choice(KINDS[:3]) if size else remove_a_segment
             harm(machine.disk, directory / name, random.randrange(size or 1))
-
-
-def _durable_mark(disk, partition):
-    """What the journal says at least, whether power is lost or not."""
-    content = disk.entries(DATA, durable=True).get(marks.MARKS)
-    if content is None:
-        return marks.NO_MARK
-    key = marks.mark_key(*partition.key)
-    stored, cached = (_last_mark(data, key) for data in (content.stored, content.cached))
-    synced_offset = min(stored.synced_offset, cached.synced_offset)
-    return cached._replace(synced_offset=synced_offset)
-
-
-def _last_mark(data, key):
-    at = len(data)
-    while (at := data.rfind(key, 0, at)) >= 0:
-        entry = bytes(data[at : at + marks._ENTRY_BYTES]).ljust(marks._ENTRY_BYTES)
-        mark = marks.Mark(*marks._MARK.unpack_from(entry, len(key)))
-        if entry == marks._entry(key, mark):
-            return mark
-    return marks.NO_MARK

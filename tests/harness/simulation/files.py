@@ -5,6 +5,7 @@ from functools import cache
 
 import msgspec
 
+from ottla.log import marks
 from ottla.log.contents import CHECKPOINT, Checkpoint
 from ottla.log.folder import IDENTITY, uuid_to_text
 from ottla.protocol.errors import ApiError
@@ -103,3 +104,34 @@ def is_intact(disk, partition, log):
             if (header.base_offset, header.leader_epoch) == (offset, log.epoch_at(offset)):
                 offset = header.end_offset
     return offset == log.end_offset
+
+
+def durable_mark(disk, partition):
+    """What the journal says at least, whether power is lost or not."""
+    content = disk.entries(DATA, durable=True).get(marks.MARKS)
+    if content is None:
+        return marks.NO_MARK
+    key = marks.mark_key(*partition.key)
+    stored, cached = (_last_mark(data, key) for data in (content.stored, content.cached))
+    synced_offset = min(stored.synced_offset, cached.synced_offset)
+    return cached._replace(synced_offset=synced_offset)
+
+
+def _last_mark(data, key):
+    at = len(data)
+    while (at := data.rfind(key, 0, at)) >= 0:
+        entry = bytes(data[at : at + marks._ENTRY_BYTES]).ljust(marks._ENTRY_BYTES)
+        mark = marks.Mark(*marks._MARK.unpack_from(entry, len(key)))
+        if entry == marks._entry(key, mark):
+            return mark
+    return marks.NO_MARK
+
+
+def is_expired(disk, partition, offset):
+    """Retention has removed the record, or has stored a start beyond it.
+
+    Segments are removed after that start is synced, and a power loss can bring back any of them.
+    """
+    content = disk.entries(DATA, durable=True).get(marks.MARKS)
+    mark = _last_mark(content.stored, marks.mark_key(*partition.key)) if content else marks.NO_MARK
+    return offset < max(start_offset(disk, partition), mark.start_offset)

@@ -197,7 +197,7 @@ class Invariants:
             or self._losses.excuses(machine, partition, self.image)
             or (
                 partition.topic in self._world.expiring
-                and offset < files.start_offset(machine.disk, partition)
+                and files.is_expired(machine.disk, partition, offset)
             )
         ), f"{machine} counts as holding offset {offset} of {partition}, but its disk does not"
 
