@@ -6,6 +6,7 @@ python -m tests.simulation.campaign --replay 1234
 
 import argparse
 import os
+import secrets
 import signal
 import sys
 import time
@@ -56,8 +57,14 @@ def try_seeds(seeds, processes):
             yield from pool.map(try_seed, seeds)
 
 
+def fresh_seed():
+    """Seeds that have passed once find little, so each campaign starts where none has."""
+    return secrets.randbelow(10**15)
+
+
 def campaign(seeds, processes):
     """Returns the seeds that failed."""
+    print(f"Running seeds {seeds[0]} to {seeds[-1]}", flush=True)
     counts, failed, cpu_s = Counter(), [], 0
     for done, result in enumerate(try_seeds(seeds, processes), 1):
         counts += result.counts
@@ -97,7 +104,7 @@ def main(arguments=None):
         prog="python -m tests.simulation.campaign", description=__doc__.splitlines()[0]
     )
     parser.add_argument("--seeds", type=positive, default=1000, help="how many (%(default)s)")
-    parser.add_argument("--first", type=int, default=0, help="the first seed (%(default)s)")
+    parser.add_argument("--first", type=int, default=fresh_seed(), help="the default is a new one")
     parser.add_argument("--processes", type=positive, help="the default is one for each core")
     parser.add_argument("--replay", type=int, metavar="SEED", help="run this seed alone")
     options = parser.parse_args(arguments)

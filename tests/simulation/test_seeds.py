@@ -140,6 +140,14 @@ def test_a_campaign_reports_what_happened(capsys):
     assert "Seeds 2 to 3: 0 of 2 failed." in report
 
 
+def test_each_campaign_starts_at_a_new_seed(monkeypatch):
+    asked = []
+    monkeypatch.setattr(campaign, "campaign", lambda seeds, _: asked.append(seeds))
+    for _ in range(2):
+        campaign.main(["--seeds", "5000"])
+    assert set(asked[0]).isdisjoint(asked[1])
+
+
 def test_a_campaign_fails_and_names_the_seed(capsys, monkeypatch):
     bugs.reply_before_the_sync(monkeypatch.setattr)
     assert campaign.main(["--first", "2", "--seeds", "1", "--processes", "1"]) == 1
@@ -151,4 +159,4 @@ def test_a_campaign_fails_and_names_the_seed(capsys, monkeypatch):
 @pytest.mark.full
 @pytest.mark.timeout(3 * 3600)
 def test_a_long_campaign_is_clean():
-    assert campaign.campaign(range(5000), processes=None) == []
+    assert campaign.main(["--seeds", "5000"]) == 0
