@@ -5,11 +5,11 @@ import dataclasses
 import pytest
 
 from ottla.protocol.errors import ErrorCode
-from ottla.protocol.messages import delete_records
 from tests.harness.batches import Record, now_ms, read_batches
 from tests.harness.clusters import mended
+from tests.harness.delete_records import delete, delete_each
 from tests.harness.producers import Producer
-from tests.harness.topics import MIB, TIMEOUT_MS, create_topic, wait_for_topic
+from tests.harness.topics import MIB, create_topic, wait_for_topic
 from tests.harness.transactions import Transactor, committed_values, stable_offset
 from tests.harness.waiting import wait_until
 from tests.harness.wire import WireClient
@@ -17,26 +17,6 @@ from tests.harness.wire import WireClient
 OK = ErrorCode.NONE
 OUT_OF_RANGE = ErrorCode.OFFSET_OUT_OF_RANGE
 HIGH_WATERMARK = -1
-
-
-def delete_each(*targets, version=None):
-    """One request for (partition, offset) pairs of one topic. Returns each code and new start."""
-    first = targets[0][0]
-    partitions = [
-        delete_records.DeleteRecordsPartition(partition_index=partition.index, offset=offset)
-        for partition, offset in targets
-    ]
-    request = delete_records.DeleteRecordsRequest(
-        topics=[delete_records.DeleteRecordsTopic(name=first.topic_name, partitions=partitions)],
-        timeout_ms=TIMEOUT_MS,
-    )
-    (topic,) = first.connection.request(request, version).topics
-    results = {each.partition_index: each for each in topic.partitions}
-    return [(results[p.index].error_code, results[p.index].low_watermark) for p, _ in targets]
-
-
-def delete(partition, offset, version=None):
-    return delete_each((partition, offset), version=version)[0]
 
 
 @pytest.mark.parametrize("version", range(3))
