@@ -11,6 +11,7 @@ from ottla.controller.recovery.order import Order, OrderFile
 from ottla.controller.recovery.plan import Plan, RecoveryRefused, latest_image, unknown_replicas
 from ottla.host.disk import Disk
 from ottla.host.files import RealDisk
+from ottla.log.directory import is_in_use
 from ottla.log.identity import METADATA_DIRECTORY, DataDirectoryError, stored_identity
 from ottla.raft.log import RaftLog
 from ottla.raft.messages import Replica
@@ -104,14 +105,8 @@ def _explain(disk: Disk, directory: Path, plan: Plan) -> None:
 
 
 async def _order(disk: Disk, directory: Path, plan: Plan, while_running: bool) -> None:
-    try:
-        disk.lock(directory)
-        disk.unlock(directory)
-    except BlockingIOError:
-        if not while_running:
-            raise CommandError(
-                f"{directory} is in use: stop its broker first, or add --while-running"
-            ) from None
+    if not while_running and is_in_use(disk, directory):
+        raise CommandError(f"{directory} is in use: stop its broker first, or add --while-running")
     order = Order(uuid4(), tuple(plan.lost), plan.log.tip, plan.elect_behind)
     await OrderFile(disk, directory).write(order)
     say(f"Ordered. Broker {plan.me.node_id} checks and carries this out when it next starts.")

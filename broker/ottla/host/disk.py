@@ -156,6 +156,10 @@ class Disk(ABC):
     def make_directory(self, path: Path) -> None:
         """With its parents. It may exist already."""
 
+    def ancestors_to_sync(self, path: Path) -> list[Path]:
+        """What to sync so that a directory which may be new is found again after a power loss."""
+        return list(path.parents)
+
     @abstractmethod
     def rename(self, source: Path, target: Path) -> None:
         """Within one directory. Close the files in a directory before renaming it."""
@@ -172,7 +176,10 @@ class Disk(ABC):
 
     @abstractmethod
     def lock(self, path: Path) -> None:
-        """Hold an existing file or directory until the process ends, or raise BlockingIOError."""
+        """Hold an existing file or directory until the process ends, or raise BlockingIOError.
+
+        Only a file's lock holds across machines.
+        """
 
     @abstractmethod
     def unlock(self, path: Path) -> None: ...

@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from ottla.host.descriptors import Descriptor, Descriptors, descriptor_budget
+from ottla.host.directories import lock, sync_directory, writable_ancestors
 from ottla.host.disk import Bytes, Disk, File, FileRange, SyncFailed, Uncached
 from ottla.host.threads import Job, Threads
 
@@ -31,7 +32,7 @@ if sys.platform == "darwin":
         fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)  # There, fsync stops at the drive's cache.
 
     def _allocate(descriptor: int, position: int, size: int) -> None:
-        _write(descriptor, bytes(size), position)
+        _write_zeros(descriptor, position, size)
 
     def _allocate_past_end(descriptor: int, size: int) -> bool:
         return False
@@ -42,7 +43,13 @@ else:
         os.fdatasync(descriptor)
 
     def _allocate(descriptor: int, position: int, size: int) -> None:
-        os.posix_fallocate(descriptor, position, size)
+        try:
+            os.posix_fallocate(descriptor, position, size)
+        except OSError as error:
+            # glibc does this by itself where the file system cannot allocate, but musl does not.
+            if error.errno not in (errno.EINVAL, errno.EOPNOTSUPP):
+                raise
+            _write_zeros(descriptor, position, size)
 
     def _allocate_past_end(descriptor: int, size: int) -> bool:
         import ctypes  # The os module can allocate only by growing the file.
@@ -55,6 +62,11 @@ def _write(descriptor: int, data: Bytes, position: int) -> None:
     written = os.pwrite(descriptor, data, position)
     while written < len(data):
         written += os.pwrite(descriptor, memoryview(data)[written:], position + written)
+
+
+def _write_zeros(descriptor: int, position: int, size: int) -> None:
+    for start in range(0, size, SCRATCH_BYTES):
+        _write(descriptor, bytes(min(SCRATCH_BYTES, size - start)), position + start)
 
 
 class RealFile(File):
@@ -261,6 +273,9 @@ class RealDisk(Disk):
     def make_directory(self, path: Path) -> None:
         path.mkdir(parents=True, exist_ok=True)
 
+    def ancestors_to_sync(self, path: Path) -> list[Path]:
+        return writable_ancestors(path)
+
     def rename(self, source: Path, target: Path) -> None:
         if replaced := self.files.get(target):
             replaced.close()
@@ -293,13 +308,7 @@ class RealDisk(Disk):
         return space.f_blocks * space.f_frsize
 
     def lock(self, path: Path) -> None:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError:
-            os.close(descriptor)
-            raise
-        self._locks[path] = descriptor
+        self._locks[path] = lock(path)
 
     def unlock(self, path: Path) -> None:
         os.close(self._locks.pop(path))
@@ -333,23 +342,15 @@ class RealDisk(Disk):
             yield partial(self._sync_directory, path)
 
     def _sync_directory(self, path: Path) -> None:
-        try:
-            descriptor = self._open_directory(path)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
-        except FileNotFoundError:
-            pass
-        except OSError as error:
-            self.fail(error, path)
-
-    def _open_directory(self, path: Path) -> int:
         while True:
             try:
-                return os.open(path, os.O_RDONLY)
+                sync_directory(path)
+            except FileNotFoundError:
+                pass
             except OSError as error:
                 # A flood of connections must not turn into a failed sync.
-                if error.errno not in (errno.EMFILE, errno.ENFILE) or self._closed:
-                    raise
-                time.sleep(0.05)
+                if error.errno in (errno.EMFILE, errno.ENFILE) and not self._closed:
+                    time.sleep(0.05)
+                    continue
+                self.fail(error, path)
+            return

@@ -1,9 +1,9 @@
 """The data directory, and every log in it."""
 
 import asyncio
+import errno
 import logging
 from collections.abc import Callable, Container
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from uuid import UUID
@@ -11,8 +11,9 @@ from uuid import UUID
 from ottla.config import BrokerConfig, TopicConfig
 from ottla.host import Host
 from ottla.host.tasks import Tasks
+from ottla.log.directory import release_directory, take_directory
 from ottla.log.folder import FOLDER_NAME, Folder, LogId, read_topic_id
-from ottla.log.identity import IDENTITY, DataDirectoryError, Identity, read_identity
+from ottla.log.identity import IDENTITY, Identity
 from ottla.log.log import Log, Shared
 from ottla.log.marks import MARKS, NO_MARK, Marks, mark_key
 from ottla.log.reserve import Reserve
@@ -25,21 +26,17 @@ logger = logging.getLogger(__name__)
 UNSYNCED = "unsynced"
 DELETED_SUFFIX = "-delete"
 STRAY_SUFFIX = "-stray"
+REMOVAL_RETRY_MS = 1000
 
 
 class LogStore:
     @classmethod
     async def open(cls, host: Host, config: BrokerConfig) -> "LogStore":
         disk, directory = host.disk, config.log_dir
-        disk.make_directory(directory)
-        try:
-            disk.lock(directory)
-        except BlockingIOError:
-            raise DataDirectoryError(f"{directory} is in use by another process") from None
-        identity = read_identity(disk, config)
+        identity = take_directory(disk, config)
         if identity is None:
             identity = Identity(config.node_id, host.new_uuid(), None)
-            await disk.sync((), directory.parents)
+            await disk.sync((), disk.ancestors_to_sync(directory))
             await disk.replace(directory / IDENTITY, identity.to_bytes())
         elif identity.cluster_id is not None and not disk.exists(directory / MARKS):
             logger.warning("%s is missing: a shortened log cannot be noticed", directory / MARKS)
@@ -166,7 +163,7 @@ class LogStore:
         await self._tasks.close()
         self._marks.close()
         self.reserve.close()
-        self._disk.unlock(self._directory)
+        release_directory(self._disk, self._directory)
 
     def abandon(self) -> None:
         """Stop all background work, leaving the files as a crash would."""
@@ -241,8 +238,14 @@ class LogStore:
         return target
 
     async def _remove_tree(self, path: Path) -> None:
-        with suppress(FileNotFoundError):
-            for name in self._disk.list_directory(path):
-                self._disk.remove(path / name)
-                await asyncio.sleep(0)
-            self._disk.remove(path)
+        while self._disk.exists(path):
+            try:
+                for name in self._disk.list_directory(path):
+                    self._disk.remove(path / name)
+                    await asyncio.sleep(0)
+                self._disk.remove(path)
+            except OSError as error:
+                # NFS and FUSE keep a removed file under a hidden name for as long as it is open.
+                if error.errno not in (errno.ENOTEMPTY, errno.EBUSY, errno.ENOENT):
+                    raise
+                await self._host.clock.sleep(REMOVAL_RETRY_MS)

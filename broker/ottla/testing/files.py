@@ -1,6 +1,5 @@
 """The server.properties files of a local cluster, which are all that it remembers."""
 
-import fcntl
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -11,6 +10,7 @@ import javaproperties
 from ottla.config import BrokerConfig, ConfigError
 from ottla.config.broker import spellings_of
 from ottla.config.properties import read_properties
+from ottla.host.directories import lock, sync_directory
 from ottla.testing.process import INTERNAL, PROPERTIES_FILE, ClusterError, LocalBroker
 
 CLUSTER_ID_KEY = "ottla.cluster.id"
@@ -88,14 +88,11 @@ class ClusterFiles:
 def _lock(directory: Path, held: ExitStack) -> None:
     try:
         directory.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(directory, os.O_RDONLY)
-    except OSError as error:
-        raise ClusterError(f"cannot use {directory} as a directory: {error.strerror}") from None
-    held.callback(os.close, descriptor)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        held.callback(os.close, lock(directory))
     except BlockingIOError:
         raise ClusterError(f"a cluster is running on {directory} already") from None
+    except OSError as error:
+        raise ClusterError(f"cannot use {directory} as a directory: {error.strerror}") from None
 
 
 def _replace(path: Path, properties: Mapping[str, str]) -> None:
@@ -106,3 +103,4 @@ def _replace(path: Path, properties: Mapping[str, str]) -> None:
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
+    sync_directory(path.parent)

@@ -1,13 +1,16 @@
-"""Reads that leave the waiting to a thread, on the real disk."""
+"""The real disk: reads that leave the waiting to a thread, and file systems that lack a call."""
 
 import asyncio
 import errno
+import fcntl
 import os
 import threading
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
+from ottla.host.disk import SyncFailed
 from ottla.host.files import NO_WAIT, RealDisk
 
 CONTENT = os.urandom(3 << 20)
@@ -88,3 +91,48 @@ def test_large_file_is_removed_though_no_descriptor_is_left(disk, file, monkeypa
         disk.remove(file.path)
 
     assert not file.path.exists()
+
+
+def failing_with(code):
+    def fail(*_):
+        raise OSError(code, os.strerror(code))
+
+    return fail
+
+
+@pytest.mark.parametrize("code", [errno.EINVAL, errno.EOPNOTSUPP])
+def test_space_is_written_where_it_cannot_be_allocated(disk, tmp_path, monkeypatch, code):
+    monkeypatch.setattr(os, "posix_fallocate", failing_with(code), raising=False)
+    file = disk.write_file(tmp_path / "reserve", b"kept")
+
+    file.allocate(3_000_000)
+
+    assert file.path.read_bytes() == b"kept".ljust(3_000_000, b"\0")
+
+
+def test_directory_that_cannot_be_synced_differs_from_a_failed_sync(disk, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", failing_with(errno.EINVAL))
+    asyncio.run(disk.replace(tmp_path / "file", b"kept"))
+    assert (tmp_path / "file").read_bytes() == b"kept"
+
+    monkeypatch.setattr(os, "fsync", failing_with(errno.EIO))
+    with pytest.raises(SyncFailed):
+        asyncio.run(disk.sync((), [tmp_path]))
+
+
+def test_only_a_directory_may_go_without_its_lock(disk, file, tmp_path, monkeypatch):
+    monkeypatch.setattr(fcntl, "flock", failing_with(errno.ENOLCK))
+
+    disk.lock(tmp_path)
+    with pytest.raises(OSError, match="cannot lock"):
+        disk.lock(file.path)
+
+
+def test_ancestors_are_those_behind_a_link_and_on_the_same_file_system(disk, tmp_path):
+    (tmp_path / "volume/data").mkdir(parents=True)
+    (tmp_path / "link").symlink_to(tmp_path / "volume/data")
+
+    ancestors = [each.resolve() for each in disk.ancestors_to_sync(tmp_path / "link")]
+
+    assert ancestors[:2] == [(tmp_path / "volume").resolve(), tmp_path.resolve()]
+    assert disk.ancestors_to_sync(Path("/dev")) == []

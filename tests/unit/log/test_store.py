@@ -1,5 +1,7 @@
 """The data directory: whose it is, deleting from it, and running out of space."""
 
+import errno
+import os
 from uuid import UUID
 
 import pytest
@@ -7,6 +9,7 @@ import pytest
 from ottla.log.folder import LogId
 from ottla.log.identity import DataDirectoryError
 from ottla.protocol.errors import ApiError, ErrorCode
+from tests.harness.simulation.disk import DiskView
 from tests.unit.log.world import DATA, FOLDER, ORDERS, SMALL_SEGMENTS, World
 
 META = DATA / "meta.properties"
@@ -75,6 +78,19 @@ def test_topic_of_the_same_name_starts_empty(world):
     world.start(NEW_ORDERS)
     world.wait(100)
     assert (world.values(), len(world.files(".log"))) == ([b"new"], 1)
+
+
+@pytest.mark.parametrize("code", [errno.EBUSY, errno.ENOTEMPTY])
+def test_deleted_topic_goes_once_nfs_lets_go_of_its_open_files(world, monkeypatch, code):
+    def refuse(*_):
+        raise OSError(code, os.strerror(code))
+
+    with monkeypatch.context() as nfs:
+        nfs.setattr(DiskView, "remove", refuse)
+        world.call(world.store.delete_log, ORDERS)
+        world.wait(3000)
+    world.wait(2000)
+    assert [name for name in world.disk.entries(DATA) if "orders" in name] == []
 
 
 def test_topic_deleted_while_the_broker_was_away_goes(world):
