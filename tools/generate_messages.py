@@ -148,7 +148,8 @@ class MessageSource:
         for name, (fields, versions, tagged) in self.structs.items():
             # Nearly always absent, so every message shares one frozen default.
             options = "kw_only=True, frozen=True" if tagged else "kw_only=True"
-            heading = f"class {names[name]}(Struct, {options}):"
+            # A message is a tree and has no cycles, so the garbage collector need not walk it.
+            heading = f"class {names[name]}(Struct, {options}, gc=False):"
             classes[names[name]] = "\n".join([heading, *self._fields(fields, versions, names)])
         name = self._definition["name"]
         body = [

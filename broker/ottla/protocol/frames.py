@@ -9,7 +9,16 @@ from typing import Any
 
 import msgspec
 
-from ottla.protocol.codec import MAX_ELEMENTS, Buffer, M, decode_struct, encode_struct
+from ottla.protocol.codec import (
+    MAX_ELEMENTS,
+    NO_LIMIT,
+    Buffer,
+    M,
+    Steps,
+    decode_struct,
+    decode_struct_stepwise,
+    encode_struct,
+)
 from ottla.protocol.codec.reader import ALWAYS_ENCODABLE_BYTES, read_long_string, read_varint
 from ottla.protocol.codec.writer import writer_for
 from ottla.protocol.errors import MalformedFrame
@@ -19,10 +28,12 @@ __all__ = [
     "RequestHeader",
     "decode_request",
     "decode_request_header",
+    "decode_request_stepwise",
     "decode_response",
     "decode_struct",
     "encode_request",
     "encode_response",
+    "encode_response_stepwise",
     "encode_struct",
 ]
 
@@ -59,18 +70,46 @@ def decode_request_header(frame: Buffer) -> tuple[RequestHeader, int]:
     return RequestHeader(api_key, version, correlation_id, client_id), end
 
 
-def decode_request(request_type: type[M], version: int, frame: Buffer, position: int) -> M:
+def decode_request(
+    request_type: type[M],
+    version: int,
+    frame: Buffer,
+    position: int,
+    max_elements: int = MAX_ELEMENTS,
+) -> M:
     if version in request_type.FLEXIBLE_VERSIONS:
         position = _skip_header_tags(frame, position)
-    return decode_struct(request_type, version, frame, position)
+    return decode_struct(request_type, version, frame, position, max_elements)
 
 
-def encode_response(response: Any, version: int, correlation_id: int) -> list[Any]:
-    """Parts to send in order: bytearrays, and between them any records that were not copied."""
+def decode_request_stepwise(
+    request_type: type[M], version: int, frame: Buffer, position: int
+) -> Steps[M]:
+    if version in request_type.FLEXIBLE_VERSIONS:
+        position = _skip_header_tags(frame, position)
+    return decode_struct_stepwise(request_type, version, frame, position)
+
+
+def encode_response(
+    response: Any, version: int, correlation_id: int, max_elements: int = NO_LIMIT
+) -> list[Any]:
+    """Parts to send in order: bytearrays, and between them whatever was too large to copy.
+
+    Raises TooManyElements.
+    """
     response_type = response.__class__
     start = bytearray(_RESPONSE_START.size + _response_header_has_tags(response_type, version))
     parts: list[Any] = []
-    writer_for(response_type, version)(response, start, parts)
+    writer_for(response_type, version)(response, start, parts, max_elements)
+    _RESPONSE_START.pack_into(start, 0, sum(map(len, parts)) - _INT32.size, correlation_id)
+    return parts
+
+
+def encode_response_stepwise(response: Any, version: int, correlation_id: int) -> Steps[list[Any]]:
+    response_type = response.__class__
+    start = bytearray(_RESPONSE_START.size + _response_header_has_tags(response_type, version))
+    parts: list[Any] = []
+    yield from writer_for(response_type, version, True)(response, start, parts, NO_LIMIT)
     _RESPONSE_START.pack_into(start, 0, sum(map(len, parts)) - _INT32.size, correlation_id)
     return parts
 

@@ -19,9 +19,11 @@ ALWAYS_ENCODABLE_BYTES = MAX_STRING_BYTES // 3
 
 
 @cache
-def reader_for(message_type: type[Any], version: int) -> Callable[[memoryview, int, int], Any]:
+def reader_for(
+    message_type: type[Any], version: int, stepwise: bool = False
+) -> Callable[[memoryview, int, int], Any]:
     """A function of (data, position, the most elements to allow)."""
-    return _Reader(message_type, version).function  # type: ignore[no-any-return]
+    return _Reader(message_type, version, stepwise).function  # type: ignore[no-any-return]
 
 
 def read_varint(data: memoryview, at: int) -> tuple[int, int]:
@@ -52,7 +54,7 @@ def _uuid_from(raw: bytes) -> UUID:
 
 
 class _Reader:
-    def __init__(self, message_type: type[Any], version: int) -> None:
+    def __init__(self, message_type: type[Any], version: int, stepwise: bool) -> None:
         self._version = version
         self._flexible = version in message_type.FLEXIBLE_VERSIONS
         self._title = f"{message_type.__name__} v{version}"
@@ -64,7 +66,7 @@ class _Reader:
             "uuid_from": _uuid_from,
         }
         name = f"read_{message_type.__name__}_v{version}"
-        self._code = FunctionSource(name, "data, at, budget", helpers)
+        self._code = FunctionSource(name, "data, at, budget", helpers, stepwise)
         self._code.line("end = len(data)")
         self._struct("message", message_type)
         self._code.line("return message")
@@ -140,7 +142,7 @@ class _Reader:
 
     def _array(self, target: str, element: Kind, label: str) -> None:
         code = self._code
-        self._spend("size")
+        code.spend("size", self._title)
         if element in FIXED_FORMATS and element != "uuid":
             letter = FIXED_FORMATS[element]
             code.line(f"{target} = list(unpack_from(f'>{{size}}{letter}', data, at))")
@@ -148,7 +150,7 @@ class _Reader:
             return
         item = code.variable("item")
         code.line(f"{target} = []")
-        with code.block("for _ in range(size)"):
+        with code.loop("for _ in range(size)"):
             self._value(item, element, False, f"an element of {label}")
             code.line(f"{target}.append({item})")
 
@@ -161,9 +163,9 @@ class _Reader:
             code.line("at += 1")
         with code.block("else"):
             self._varint("size")
-            self._spend("size")
+            code.spend("size", self._title)
             tag, tag_end = code.variable("tag"), code.variable("tag_end")
-            with code.block("for _ in range(size)"):
+            with code.loop("for _ in range(size)"):
                 self._varint(tag)
                 self._varint("size")
                 code.line(f"{tag_end} = at + size")
@@ -181,10 +183,6 @@ class _Reader:
             code.line("at += 1")
         with code.block("else"):
             code.line(f"{target}, at = read_varint(data, at)")
-
-    def _spend(self, elements: str) -> None:
-        self._code.line(f"budget -= {elements}")
-        self._refuse_if("budget < 0", "too many elements")
 
     def _refuse_if(self, condition: str, reason: str) -> None:
         with self._code.block(f"if {condition}"):

@@ -2,9 +2,10 @@
 
 That function appends to the bytearray `out`. Large records, and those that are not in memory, end
 it and join `parts` uncopied; a new `out` follows them, and the last one joins `parts` too.
+`budget` is the number of elements still allowed, apart from numbers and those encoded beforehand.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from struct import Struct, pack
 from typing import Any
@@ -16,14 +17,40 @@ from ottla.protocol.schema import Array, Field, Kind, fields_of
 _COPY_BELOW_BYTES = 16 * 1024
 
 
+Write = Callable[[Any, bytearray, list[Any], int], Any]
+
+
+class Encoded(list[Any]):
+    """Stands in for an array of structs that was encoded beforehand, in the message's version.
+
+    Its bytes are sent as they are, and shared if they are large. As a list it holds only the
+    structs that report errors, which is all that metrics look for.
+    """
+
+    __slots__ = ("data", "length")
+
+    def __init__(self, length: int, data: bytes, with_errors: Iterable[Any] = ()) -> None:
+        super().__init__(with_errors)
+        self.length = length
+        self.data = data
+
+
 @cache
 def writer_for(
-    message_type: type[Any], version: int
-) -> Callable[[Any, bytearray, list[Any]], None]:
-    """A function of (message, out, parts)."""
+    message_type: type[Any],
+    version: int,
+    stepwise: bool = False,
+    element_type: type[Any] | None = None,
+) -> Write:
+    """A function of (message, out, parts, the most elements to allow).
+
+    With an `element_type`, it takes a list of those structs of the message instead, and writes
+    what `Encoded` holds.
+    """
     if version not in message_type.VERSIONS:
         raise ValueError(f"{message_type.__name__} has no version {version}")
-    return _Writer(message_type, version).function  # type: ignore[no-any-return]
+    function: Write = _Writer(message_type, version, stepwise, element_type).function
+    return function
 
 
 def write_varint(out: bytearray, value: int) -> None:
@@ -39,18 +66,26 @@ def _clip(encoded: bytes) -> bytes:
 
 
 class _Writer:
-    def __init__(self, message_type: type[Any], version: int) -> None:
+    def __init__(
+        self, message_type: type[Any], version: int, stepwise: bool, element_type: type[Any] | None
+    ) -> None:
         self._version = version
+        self._stepwise = stepwise
+        self._title = f"{message_type.__name__} v{version}"
         self._flexible = version in message_type.FLEXIBLE_VERSIONS
         helpers = {
             "BUFFERS": (bytes, bytearray, memoryview),
+            "Encoded": Encoded,
             "clip": _clip,
             "pack": pack,
             "write_varint": write_varint,
         }
-        name = f"write_{message_type.__name__}_v{version}"
-        self._code = FunctionSource(name, "message, out, parts", helpers)
-        self._struct("message", message_type)
+        name = f"write_{(element_type or message_type).__name__}_v{version}"
+        self._code = FunctionSource(name, "message, out, parts, budget", helpers, stepwise)
+        if element_type is None:
+            self._struct("message", message_type)
+        else:
+            self._elements("message", element_type, "message")
         self._code.line("parts.append(out)")
         self.function = self._code.compile()
 
@@ -108,9 +143,10 @@ class _Writer:
         elif kind == "string":
             self._string(source, label)
         elif kind == "records":
-            self._records(source)
+            self._length(f"len({source})", "int32")
+            self._copy_or_share(source)
         else:
-            self._length(source, "int32")
+            self._length(f"len({source})", "int32")
             self._code.line(f"out += {source}")
 
     def _string(self, source: str, label: str) -> None:
@@ -121,12 +157,11 @@ class _Writer:
                 code.line("encoded = clip(encoded)")
             else:
                 code.line(f"raise ValueError('{label} is longer than {MAX_STRING_BYTES} bytes')")
-        self._length("encoded", "int16")
+        self._length("len(encoded)", "int16")
         code.line("out += encoded")
 
-    def _records(self, source: str) -> None:
+    def _copy_or_share(self, source: str) -> None:
         code = self._code
-        self._length(source, "int32")
         with code.block(f"if len({source}) < {_COPY_BELOW_BYTES} and type({source}) in BUFFERS"):
             code.line(f"out += {source}")
         with code.block("else"):
@@ -135,20 +170,32 @@ class _Writer:
 
     def _array(self, source: str, element: Kind, label: str) -> None:
         code = self._code
-        self._length(source, "int32")
         if element in FIXED_FORMATS and element != "uuid":
+            self._length(f"len({source})", "int32")
             code.line(f"out += pack(f'>{{len({source})}}{FIXED_FORMATS[element]}', *{source})")
             return
+        with code.block(f"if type({source}) is Encoded"):
+            self._length(f"{source}.length", "int32")
+            self._copy_or_share(f"{source}.data")
+        with code.block("else"):
+            if self._stepwise:  # The list's owner may change it between two steps.
+                code.line(f"{source} = tuple({source})")
+            self._length(f"len({source})", "int32")
+            self._elements(source, element, label)
+
+    def _elements(self, source: str, element: Kind, label: str) -> None:
+        code = self._code
+        code.spend(f"len({source})", self._title)
         item = code.variable("item")
-        with code.block(f"for {item} in {source}"):
+        with code.loop(f"for {item} in {source}"):
             self._value(item, element, label)
 
-    def _length(self, source: str, classic: Kind) -> None:
+    def _length(self, length: str, classic: Kind) -> None:
         code = self._code
         if not self._flexible:
-            self._fixed({f"len({source})": classic})
+            self._fixed({length: classic})
             return
-        code.line(f"size = len({source}) + 1")
+        code.line(f"size = {length} + 1")
         with code.block("if size < 0x80"):
             code.line("out.append(size)")
         with code.block("else"):

@@ -7,17 +7,17 @@ from msgspec import Struct
 from ottla.protocol.schema import Int16, Int32, Int64, Wire
 
 
-class AddPartitionsToTxnPartitionResult(Struct, kw_only=True):
+class AddPartitionsToTxnPartitionResult(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     partition_error_code: Int16 = 0
 
 
-class AddPartitionsToTxnTopicResult(Struct, kw_only=True):
+class AddPartitionsToTxnTopicResult(Struct, kw_only=True, gc=False):
     name: str = ""
     results_by_partition: list[AddPartitionsToTxnPartitionResult] = []
 
 
-class AddPartitionsToTxnResult(Struct, kw_only=True):
+class AddPartitionsToTxnResult(Struct, kw_only=True, gc=False):
     transactional_id: str = ""
     topic_results: list[AddPartitionsToTxnTopicResult] = []
 
@@ -35,12 +35,12 @@ class AddPartitionsToTxnResponse(Struct, kw_only=True):
     ] = []
 
 
-class AddPartitionsToTxnTopic(Struct, kw_only=True):
+class AddPartitionsToTxnTopic(Struct, kw_only=True, gc=False):
     name: str = ""
     partitions: list[Int32] = []
 
 
-class AddPartitionsToTxnTransaction(Struct, kw_only=True):
+class AddPartitionsToTxnTransaction(Struct, kw_only=True, gc=False):
     transactional_id: str = ""
     producer_id: Int64 = 0
     producer_epoch: Int16 = 0

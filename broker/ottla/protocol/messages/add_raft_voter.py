@@ -18,7 +18,7 @@ class AddRaftVoterResponse(Struct, kw_only=True):
     error_message: str | None = ""
 
 
-class Listener(Struct, kw_only=True):
+class Listener(Struct, kw_only=True, gc=False):
     name: str = ""
     host: str = ""
     port: Uint16 = 0

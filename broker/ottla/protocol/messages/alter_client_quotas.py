@@ -7,12 +7,12 @@ from msgspec import Struct
 from ottla.protocol.schema import Int16, Int32
 
 
-class ResponseEntityData(Struct, kw_only=True):
+class ResponseEntityData(Struct, kw_only=True, gc=False):
     entity_type: str = ""
     entity_name: str | None = ""
 
 
-class ResponseEntryData(Struct, kw_only=True):
+class ResponseEntryData(Struct, kw_only=True, gc=False):
     error_code: Int16 = 0
     error_message: str | None = ""
     entity: list[ResponseEntityData] = []
@@ -27,18 +27,18 @@ class AlterClientQuotasResponse(Struct, kw_only=True):
     entries: list[ResponseEntryData] = []
 
 
-class RequestEntityData(Struct, kw_only=True):
+class RequestEntityData(Struct, kw_only=True, gc=False):
     entity_type: str = ""
     entity_name: str | None = ""
 
 
-class OpData(Struct, kw_only=True):
+class OpData(Struct, kw_only=True, gc=False):
     key: str = ""
     value: float = 0.0
     remove: bool = False
 
 
-class RequestEntryData(Struct, kw_only=True):
+class RequestEntryData(Struct, kw_only=True, gc=False):
     entity: list[RequestEntityData] = []
     ops: list[OpData] = []
 

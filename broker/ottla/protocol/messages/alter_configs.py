@@ -7,7 +7,7 @@ from msgspec import Struct
 from ottla.protocol.schema import Int8, Int16, Int32
 
 
-class AlterConfigsResourceResponse(Struct, kw_only=True):
+class AlterConfigsResourceResponse(Struct, kw_only=True, gc=False):
     error_code: Int16 = 0
     error_message: str | None = ""
     resource_type: Int8 = 0
@@ -23,12 +23,12 @@ class AlterConfigsResponse(Struct, kw_only=True):
     responses: list[AlterConfigsResourceResponse] = []
 
 
-class AlterableConfig(Struct, kw_only=True):
+class AlterableConfig(Struct, kw_only=True, gc=False):
     name: str = ""
     value: str | None = ""
 
 
-class AlterConfigsResource(Struct, kw_only=True):
+class AlterConfigsResource(Struct, kw_only=True, gc=False):
     resource_type: Int8 = 0
     resource_name: str = ""
     configs: list[AlterableConfig] = []

@@ -7,13 +7,13 @@ from msgspec import Struct
 from ottla.protocol.schema import Int16, Int32, Wire
 
 
-class ReassignablePartitionResponse(Struct, kw_only=True):
+class ReassignablePartitionResponse(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     error_code: Int16 = 0
     error_message: str | None = ""
 
 
-class ReassignableTopicResponse(Struct, kw_only=True):
+class ReassignableTopicResponse(Struct, kw_only=True, gc=False):
     name: str = ""
     partitions: list[ReassignablePartitionResponse] = []
 
@@ -30,12 +30,12 @@ class AlterPartitionReassignmentsResponse(Struct, kw_only=True):
     responses: list[ReassignableTopicResponse] = []
 
 
-class ReassignablePartition(Struct, kw_only=True):
+class ReassignablePartition(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     replicas: list[Int32] | None = None
 
 
-class ReassignableTopic(Struct, kw_only=True):
+class ReassignableTopic(Struct, kw_only=True, gc=False):
     name: str = ""
     partitions: list[ReassignablePartition] = []
 

@@ -7,12 +7,12 @@ from msgspec import Struct
 from ottla.protocol.schema import Int16, Int32
 
 
-class AlterReplicaLogDirPartitionResult(Struct, kw_only=True):
+class AlterReplicaLogDirPartitionResult(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     error_code: Int16 = 0
 
 
-class AlterReplicaLogDirTopicResult(Struct, kw_only=True):
+class AlterReplicaLogDirTopicResult(Struct, kw_only=True, gc=False):
     topic_name: str = ""
     partitions: list[AlterReplicaLogDirPartitionResult] = []
 
@@ -26,12 +26,12 @@ class AlterReplicaLogDirsResponse(Struct, kw_only=True):
     results: list[AlterReplicaLogDirTopicResult] = []
 
 
-class AlterReplicaLogDirTopic(Struct, kw_only=True):
+class AlterReplicaLogDirTopic(Struct, kw_only=True, gc=False):
     name: str = ""
     partitions: list[Int32] = []
 
 
-class AlterReplicaLogDir(Struct, kw_only=True):
+class AlterReplicaLogDir(Struct, kw_only=True, gc=False):
     path: str = ""
     topics: list[AlterReplicaLogDirTopic] = []
 

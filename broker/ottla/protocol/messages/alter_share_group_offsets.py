@@ -8,13 +8,13 @@ from msgspec import Struct
 from ottla.protocol.schema import NO_UUID, Int16, Int32, Int64
 
 
-class AlterShareGroupOffsetsResponsePartition(Struct, kw_only=True):
+class AlterShareGroupOffsetsResponsePartition(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     error_code: Int16 = 0
     error_message: str | None = None
 
 
-class AlterShareGroupOffsetsResponseTopic(Struct, kw_only=True):
+class AlterShareGroupOffsetsResponseTopic(Struct, kw_only=True, gc=False):
     topic_name: str = ""
     topic_id: UUID = NO_UUID
     partitions: list[AlterShareGroupOffsetsResponsePartition] = []
@@ -31,12 +31,12 @@ class AlterShareGroupOffsetsResponse(Struct, kw_only=True):
     responses: list[AlterShareGroupOffsetsResponseTopic] = []
 
 
-class AlterShareGroupOffsetsRequestPartition(Struct, kw_only=True):
+class AlterShareGroupOffsetsRequestPartition(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     start_offset: Int64 = 0
 
 
-class AlterShareGroupOffsetsRequestTopic(Struct, kw_only=True):
+class AlterShareGroupOffsetsRequestTopic(Struct, kw_only=True, gc=False):
     topic_name: str = ""
     partitions: list[AlterShareGroupOffsetsRequestPartition] = []
 

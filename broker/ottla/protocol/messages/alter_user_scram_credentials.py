@@ -7,7 +7,7 @@ from msgspec import Struct
 from ottla.protocol.schema import Int8, Int16, Int32
 
 
-class AlterUserScramCredentialsResult(Struct, kw_only=True):
+class AlterUserScramCredentialsResult(Struct, kw_only=True, gc=False):
     user: str = ""
     error_code: Int16 = 0
     error_message: str | None = ""
@@ -22,12 +22,12 @@ class AlterUserScramCredentialsResponse(Struct, kw_only=True):
     results: list[AlterUserScramCredentialsResult] = []
 
 
-class ScramCredentialDeletion(Struct, kw_only=True):
+class ScramCredentialDeletion(Struct, kw_only=True, gc=False):
     name: str = ""
     mechanism: Int8 = 0
 
 
-class ScramCredentialUpsertion(Struct, kw_only=True):
+class ScramCredentialUpsertion(Struct, kw_only=True, gc=False):
     name: str = ""
     mechanism: Int8 = 0
     iterations: Int32 = 0

@@ -7,19 +7,19 @@ from msgspec import Struct
 from ottla.protocol.schema import Int16, Int32, Int64, Wire
 
 
-class ApiVersion(Struct, kw_only=True):
+class ApiVersion(Struct, kw_only=True, gc=False):
     api_key: Int16 = 0
     min_version: Int16 = 0
     max_version: Int16 = 0
 
 
-class SupportedFeatureKey(Struct, kw_only=True):
+class SupportedFeatureKey(Struct, kw_only=True, gc=False):
     name: str = ""
     min_version: Int16 = 0
     max_version: Int16 = 0
 
 
-class FinalizedFeatureKey(Struct, kw_only=True):
+class FinalizedFeatureKey(Struct, kw_only=True, gc=False):
     name: str = ""
     max_version_level: Int16 = 0
     min_version_level: Int16 = 0

@@ -8,17 +8,17 @@ from msgspec import Struct, field
 from ottla.protocol.schema import NO_UUID, Int8, Int16, Int32, Wire
 
 
-class TopicPartitions(Struct, kw_only=True):
+class TopicPartitions(Struct, kw_only=True, gc=False):
     topic_id: UUID = NO_UUID
     topic_name: str = ""
     partitions: list[Int32] = []
 
 
-class Assignment(Struct, kw_only=True):
+class Assignment(Struct, kw_only=True, gc=False):
     topic_partitions: list[TopicPartitions] = []
 
 
-class Member(Struct, kw_only=True):
+class Member(Struct, kw_only=True, gc=False):
     member_id: str = ""
     instance_id: str | None = None
     rack_id: str | None = None
@@ -32,7 +32,7 @@ class Member(Struct, kw_only=True):
     member_type: Annotated[Int8, Wire(since=1)] = -1
 
 
-class DescribedGroup(Struct, kw_only=True):
+class DescribedGroup(Struct, kw_only=True, gc=False):
     error_code: Int16 = 0
     error_message: str | None = None
     group_id: str = ""

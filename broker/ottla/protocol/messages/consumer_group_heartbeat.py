@@ -8,12 +8,12 @@ from msgspec import Struct
 from ottla.protocol.schema import NO_UUID, Int16, Int32, Wire
 
 
-class ResponseTopicPartitions(Struct, kw_only=True):
+class ResponseTopicPartitions(Struct, kw_only=True, gc=False):
     topic_id: UUID = NO_UUID
     partitions: list[Int32] = []
 
 
-class Assignment(Struct, kw_only=True):
+class Assignment(Struct, kw_only=True, gc=False):
     topic_partitions: list[ResponseTopicPartitions] = []
 
 
@@ -31,7 +31,7 @@ class ConsumerGroupHeartbeatResponse(Struct, kw_only=True):
     assignment: Assignment | None = None
 
 
-class RequestTopicPartitions(Struct, kw_only=True):
+class RequestTopicPartitions(Struct, kw_only=True, gc=False):
     topic_id: UUID = NO_UUID
     partitions: list[Int32] = []
 

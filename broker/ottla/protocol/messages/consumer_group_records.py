@@ -8,7 +8,7 @@ from msgspec import Struct
 from ottla.protocol.schema import NO_UUID, Int8, Int32, Int64, Wire
 
 
-class ConsumerGroupMetadataKey(Struct, kw_only=True):
+class ConsumerGroupMetadataKey(Struct, kw_only=True, gc=False):
     RECORD_TYPE: ClassVar[int] = 3
     VERSIONS: ClassVar[range] = range(1)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(0)
@@ -16,7 +16,7 @@ class ConsumerGroupMetadataKey(Struct, kw_only=True):
     group_id: str = ""
 
 
-class ConsumerGroupMetadataValue(Struct, kw_only=True):
+class ConsumerGroupMetadataValue(Struct, kw_only=True, gc=False):
     RECORD_TYPE: ClassVar[int] = 3
     VERSIONS: ClassVar[range] = range(1)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(1)
@@ -25,7 +25,7 @@ class ConsumerGroupMetadataValue(Struct, kw_only=True):
     metadata_hash: Annotated[Int64, Wire(tag=0)] = 0
 
 
-class ConsumerGroupMemberMetadataKey(Struct, kw_only=True):
+class ConsumerGroupMemberMetadataKey(Struct, kw_only=True, gc=False):
     RECORD_TYPE: ClassVar[int] = 5
     VERSIONS: ClassVar[range] = range(1)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(0)
@@ -34,17 +34,17 @@ class ConsumerGroupMemberMetadataKey(Struct, kw_only=True):
     member_id: str = ""
 
 
-class ClassicProtocol(Struct, kw_only=True):
+class ClassicProtocol(Struct, kw_only=True, gc=False):
     name: str = ""
     metadata: bytes = b""
 
 
-class ClassicMemberMetadata(Struct, kw_only=True, frozen=True):
+class ClassicMemberMetadata(Struct, kw_only=True, frozen=True, gc=False):
     session_timeout_ms: Int32 = 0
     supported_protocols: list[ClassicProtocol] = []
 
 
-class ConsumerGroupMemberMetadataValue(Struct, kw_only=True):
+class ConsumerGroupMemberMetadataValue(Struct, kw_only=True, gc=False):
     RECORD_TYPE: ClassVar[int] = 5
     VERSIONS: ClassVar[range] = range(1)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(1)
@@ -62,7 +62,7 @@ class ConsumerGroupMemberMetadataValue(Struct, kw_only=True):
     )
 
 
-class ConsumerGroupTargetAssignmentMetadataKey(Struct, kw_only=True):
+class ConsumerGroupTargetAssignmentMetadataKey(Struct, kw_only=True, gc=False):
     RECORD_TYPE: ClassVar[int] = 6
     VERSIONS: ClassVar[range] = range(1)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(0)
@@ -70,7 +70,7 @@ class ConsumerGroupTargetAssignmentMetadataKey(Struct, kw_only=True):
     group_id: str = ""
 
 
-class ConsumerGroupTargetAssignmentMetadataValue(Struct, kw_only=True):
+class ConsumerGroupTargetAssignmentMetadataValue(Struct, kw_only=True, gc=False):
     RECORD_TYPE: ClassVar[int] = 6
     VERSIONS: ClassVar[range] = range(1)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(1)
@@ -79,7 +79,7 @@ class ConsumerGroupTargetAssignmentMetadataValue(Struct, kw_only=True):
     assignment_timestamp: Annotated[Int64, Wire(tag=0)] = 0
 
 
-class ConsumerGroupTargetAssignmentMemberKey(Struct, kw_only=True):
+class ConsumerGroupTargetAssignmentMemberKey(Struct, kw_only=True, gc=False):
     RECORD_TYPE: ClassVar[int] = 7
     VERSIONS: ClassVar[range] = range(1)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(0)
@@ -88,12 +88,12 @@ class ConsumerGroupTargetAssignmentMemberKey(Struct, kw_only=True):
     member_id: str = ""
 
 
-class TopicPartition(Struct, kw_only=True):
+class TopicPartition(Struct, kw_only=True, gc=False):
     topic_id: UUID = NO_UUID
     partitions: list[Int32] = []
 
 
-class ConsumerGroupTargetAssignmentMemberValue(Struct, kw_only=True):
+class ConsumerGroupTargetAssignmentMemberValue(Struct, kw_only=True, gc=False):
     RECORD_TYPE: ClassVar[int] = 7
     VERSIONS: ClassVar[range] = range(1)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(1)
@@ -101,7 +101,7 @@ class ConsumerGroupTargetAssignmentMemberValue(Struct, kw_only=True):
     topic_partitions: list[TopicPartition] = []
 
 
-class ConsumerGroupCurrentMemberAssignmentKey(Struct, kw_only=True):
+class ConsumerGroupCurrentMemberAssignmentKey(Struct, kw_only=True, gc=False):
     RECORD_TYPE: ClassVar[int] = 8
     VERSIONS: ClassVar[range] = range(1)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(0)
@@ -110,13 +110,13 @@ class ConsumerGroupCurrentMemberAssignmentKey(Struct, kw_only=True):
     member_id: str = ""
 
 
-class TopicPartitions(Struct, kw_only=True):
+class TopicPartitions(Struct, kw_only=True, gc=False):
     topic_id: UUID = NO_UUID
     partitions: list[Int32] = []
     assignment_epochs: Annotated[list[Int32] | None, Wire(tag=0)] = []
 
 
-class ConsumerGroupCurrentMemberAssignmentValue(Struct, kw_only=True):
+class ConsumerGroupCurrentMemberAssignmentValue(Struct, kw_only=True, gc=False):
     RECORD_TYPE: ClassVar[int] = 8
     VERSIONS: ClassVar[range] = range(1)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(1)

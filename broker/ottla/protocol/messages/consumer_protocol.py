@@ -7,7 +7,7 @@ from msgspec import Struct
 from ottla.protocol.schema import Int32, Wire
 
 
-class TopicPartition(Struct, kw_only=True):
+class TopicPartition(Struct, kw_only=True, gc=False):
     topic: str = ""
     partitions: list[Int32] = []
 

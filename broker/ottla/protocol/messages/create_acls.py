@@ -7,7 +7,7 @@ from msgspec import Struct
 from ottla.protocol.schema import Int8, Int16, Int32
 
 
-class AclCreationResult(Struct, kw_only=True):
+class AclCreationResult(Struct, kw_only=True, gc=False):
     error_code: Int16 = 0
     error_message: str | None = ""
 
@@ -21,7 +21,7 @@ class CreateAclsResponse(Struct, kw_only=True):
     results: list[AclCreationResult] = []
 
 
-class AclCreation(Struct, kw_only=True):
+class AclCreation(Struct, kw_only=True, gc=False):
     resource_type: Int8 = 0
     resource_name: str = ""
     resource_pattern_type: Int8 = 3

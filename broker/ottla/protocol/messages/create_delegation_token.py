@@ -25,7 +25,7 @@ class CreateDelegationTokenResponse(Struct, kw_only=True):
     throttle_time_ms: Int32 = 0
 
 
-class CreatableRenewers(Struct, kw_only=True):
+class CreatableRenewers(Struct, kw_only=True, gc=False):
     principal_type: str = ""
     principal_name: str = ""
 

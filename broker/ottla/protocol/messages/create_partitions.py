@@ -7,7 +7,7 @@ from msgspec import Struct
 from ottla.protocol.schema import Int16, Int32
 
 
-class CreatePartitionsTopicResult(Struct, kw_only=True):
+class CreatePartitionsTopicResult(Struct, kw_only=True, gc=False):
     name: str = ""
     error_code: Int16 = 0
     error_message: str | None = None
@@ -22,11 +22,11 @@ class CreatePartitionsResponse(Struct, kw_only=True):
     results: list[CreatePartitionsTopicResult] = []
 
 
-class CreatePartitionsAssignment(Struct, kw_only=True):
+class CreatePartitionsAssignment(Struct, kw_only=True, gc=False):
     broker_ids: list[Int32] = []
 
 
-class CreatePartitionsTopic(Struct, kw_only=True):
+class CreatePartitionsTopic(Struct, kw_only=True, gc=False):
     name: str = ""
     count: Int32 = 0
     assignments: list[CreatePartitionsAssignment] | None = []

@@ -8,7 +8,7 @@ from msgspec import Struct
 from ottla.protocol.schema import NO_UUID, Int8, Int16, Int32, Wire
 
 
-class CreatableTopicConfigs(Struct, kw_only=True):
+class CreatableTopicConfigs(Struct, kw_only=True, gc=False):
     name: str = ""
     value: str | None = ""
     read_only: bool = False
@@ -16,7 +16,7 @@ class CreatableTopicConfigs(Struct, kw_only=True):
     is_sensitive: bool = False
 
 
-class CreatableTopicResult(Struct, kw_only=True):
+class CreatableTopicResult(Struct, kw_only=True, gc=False):
     name: str = ""
     topic_id: Annotated[UUID, Wire(since=7)] = NO_UUID
     error_code: Int16 = 0
@@ -36,17 +36,17 @@ class CreateTopicsResponse(Struct, kw_only=True):
     topics: list[CreatableTopicResult] = []
 
 
-class CreatableReplicaAssignment(Struct, kw_only=True):
+class CreatableReplicaAssignment(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     broker_ids: list[Int32] = []
 
 
-class CreatableTopicConfig(Struct, kw_only=True):
+class CreatableTopicConfig(Struct, kw_only=True, gc=False):
     name: str = ""
     value: str | None = ""
 
 
-class CreatableTopic(Struct, kw_only=True):
+class CreatableTopic(Struct, kw_only=True, gc=False):
     name: str = ""
     num_partitions: Int32 = 0
     replication_factor: Int16 = 0

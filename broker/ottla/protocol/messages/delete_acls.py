@@ -7,7 +7,7 @@ from msgspec import Struct
 from ottla.protocol.schema import Int8, Int16, Int32
 
 
-class DeleteAclsMatchingAcl(Struct, kw_only=True):
+class DeleteAclsMatchingAcl(Struct, kw_only=True, gc=False):
     error_code: Int16 = 0
     error_message: str | None = ""
     resource_type: Int8 = 0
@@ -19,7 +19,7 @@ class DeleteAclsMatchingAcl(Struct, kw_only=True):
     permission_type: Int8 = 0
 
 
-class DeleteAclsFilterResult(Struct, kw_only=True):
+class DeleteAclsFilterResult(Struct, kw_only=True, gc=False):
     error_code: Int16 = 0
     error_message: str | None = ""
     matching_acls: list[DeleteAclsMatchingAcl] = []
@@ -34,7 +34,7 @@ class DeleteAclsResponse(Struct, kw_only=True):
     filter_results: list[DeleteAclsFilterResult] = []
 
 
-class DeleteAclsFilter(Struct, kw_only=True):
+class DeleteAclsFilter(Struct, kw_only=True, gc=False):
     resource_type_filter: Int8 = 0
     resource_name_filter: str | None = ""
     pattern_type_filter: Int8 = 3

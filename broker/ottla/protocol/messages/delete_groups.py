@@ -7,7 +7,7 @@ from msgspec import Struct
 from ottla.protocol.schema import Int16, Int32, Wire
 
 
-class DeletableGroupResult(Struct, kw_only=True):
+class DeletableGroupResult(Struct, kw_only=True, gc=False):
     group_id: str = ""
     error_code: Int16 = 0
     error_message: Annotated[str | None, Wire(since=3)] = None

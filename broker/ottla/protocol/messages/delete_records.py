@@ -7,13 +7,13 @@ from msgspec import Struct
 from ottla.protocol.schema import Int16, Int32, Int64
 
 
-class DeleteRecordsPartitionResult(Struct, kw_only=True):
+class DeleteRecordsPartitionResult(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     low_watermark: Int64 = 0
     error_code: Int16 = 0
 
 
-class DeleteRecordsTopicResult(Struct, kw_only=True):
+class DeleteRecordsTopicResult(Struct, kw_only=True, gc=False):
     name: str = ""
     partitions: list[DeleteRecordsPartitionResult] = []
 
@@ -27,12 +27,12 @@ class DeleteRecordsResponse(Struct, kw_only=True):
     topics: list[DeleteRecordsTopicResult] = []
 
 
-class DeleteRecordsPartition(Struct, kw_only=True):
+class DeleteRecordsPartition(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     offset: Int64 = 0
 
 
-class DeleteRecordsTopic(Struct, kw_only=True):
+class DeleteRecordsTopic(Struct, kw_only=True, gc=False):
     name: str = ""
     partitions: list[DeleteRecordsPartition] = []
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from ottla.protocol.schema import NO_UUID, Int16, Int32
 
 
-class DeleteShareGroupOffsetsResponseTopic(Struct, kw_only=True):
+class DeleteShareGroupOffsetsResponseTopic(Struct, kw_only=True, gc=False):
     topic_name: str = ""
     topic_id: UUID = NO_UUID
     error_code: Int16 = 0
@@ -26,7 +26,7 @@ class DeleteShareGroupOffsetsResponse(Struct, kw_only=True):
     responses: list[DeleteShareGroupOffsetsResponseTopic] = []
 
 
-class DeleteShareGroupOffsetsRequestTopic(Struct, kw_only=True):
+class DeleteShareGroupOffsetsRequestTopic(Struct, kw_only=True, gc=False):
     topic_name: str = ""
 
 

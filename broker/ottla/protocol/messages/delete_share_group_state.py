@@ -8,13 +8,13 @@ from msgspec import Struct
 from ottla.protocol.schema import NO_UUID, Int16, Int32
 
 
-class PartitionResult(Struct, kw_only=True):
+class PartitionResult(Struct, kw_only=True, gc=False):
     partition: Int32 = 0
     error_code: Int16 = 0
     error_message: str | None = None
 
 
-class DeleteStateResult(Struct, kw_only=True):
+class DeleteStateResult(Struct, kw_only=True, gc=False):
     topic_id: UUID = NO_UUID
     partitions: list[PartitionResult] = []
 
@@ -27,11 +27,11 @@ class DeleteShareGroupStateResponse(Struct, kw_only=True):
     results: list[DeleteStateResult] = []
 
 
-class PartitionData(Struct, kw_only=True):
+class PartitionData(Struct, kw_only=True, gc=False):
     partition: Int32 = 0
 
 
-class DeleteStateData(Struct, kw_only=True):
+class DeleteStateData(Struct, kw_only=True, gc=False):
     topic_id: UUID = NO_UUID
     partitions: list[PartitionData] = []
 

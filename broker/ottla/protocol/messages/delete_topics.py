@@ -8,7 +8,7 @@ from msgspec import Struct
 from ottla.protocol.schema import NO_UUID, Int16, Int32, Wire
 
 
-class DeletableTopicResult(Struct, kw_only=True):
+class DeletableTopicResult(Struct, kw_only=True, gc=False):
     name: Annotated[str | None, Wire(null_since=6)] = ""
     topic_id: Annotated[UUID, Wire(since=6)] = NO_UUID
     error_code: Int16 = 0
@@ -24,7 +24,7 @@ class DeleteTopicsResponse(Struct, kw_only=True):
     responses: list[DeletableTopicResult] = []
 
 
-class DeleteTopicState(Struct, kw_only=True):
+class DeleteTopicState(Struct, kw_only=True, gc=False):
     name: str | None = None
     topic_id: UUID = NO_UUID
 

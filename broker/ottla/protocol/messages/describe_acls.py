@@ -7,14 +7,14 @@ from msgspec import Struct
 from ottla.protocol.schema import Int8, Int16, Int32
 
 
-class AclDescription(Struct, kw_only=True):
+class AclDescription(Struct, kw_only=True, gc=False):
     principal: str = ""
     host: str = ""
     operation: Int8 = 0
     permission_type: Int8 = 0
 
 
-class DescribeAclsResource(Struct, kw_only=True):
+class DescribeAclsResource(Struct, kw_only=True, gc=False):
     resource_type: Int8 = 0
     resource_name: str = ""
     pattern_type: Int8 = 3

@@ -7,17 +7,17 @@ from msgspec import Struct
 from ottla.protocol.schema import Int8, Int16, Int32
 
 
-class EntityData(Struct, kw_only=True):
+class EntityData(Struct, kw_only=True, gc=False):
     entity_type: str = ""
     entity_name: str | None = ""
 
 
-class ValueData(Struct, kw_only=True):
+class ValueData(Struct, kw_only=True, gc=False):
     key: str = ""
     value: float = 0.0
 
 
-class EntryData(Struct, kw_only=True):
+class EntryData(Struct, kw_only=True, gc=False):
     entity: list[EntityData] = []
     values: list[ValueData] = []
 
@@ -33,7 +33,7 @@ class DescribeClientQuotasResponse(Struct, kw_only=True):
     entries: list[EntryData] | None = []
 
 
-class ComponentData(Struct, kw_only=True):
+class ComponentData(Struct, kw_only=True, gc=False):
     entity_type: str = ""
     match_type: Int8 = 0
     match: str | None = ""

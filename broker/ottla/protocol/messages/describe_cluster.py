@@ -7,7 +7,7 @@ from msgspec import Struct
 from ottla.protocol.schema import Int8, Int16, Int32, Wire
 
 
-class DescribeClusterBroker(Struct, kw_only=True):
+class DescribeClusterBroker(Struct, kw_only=True, gc=False):
     broker_id: Int32 = 0
     host: str = ""
     port: Int32 = 0

@@ -7,13 +7,13 @@ from msgspec import Struct
 from ottla.protocol.schema import Int8, Int16, Int32, Wire
 
 
-class DescribeConfigsSynonym(Struct, kw_only=True):
+class DescribeConfigsSynonym(Struct, kw_only=True, gc=False):
     name: str = ""
     value: str | None = ""
     source: Int8 = 0
 
 
-class DescribeConfigsResourceResult(Struct, kw_only=True):
+class DescribeConfigsResourceResult(Struct, kw_only=True, gc=False):
     name: str = ""
     value: str | None = ""
     read_only: bool = False
@@ -24,7 +24,7 @@ class DescribeConfigsResourceResult(Struct, kw_only=True):
     documentation: Annotated[str | None, Wire(since=3)] = ""
 
 
-class DescribeConfigsResult(Struct, kw_only=True):
+class DescribeConfigsResult(Struct, kw_only=True, gc=False):
     error_code: Int16 = 0
     error_message: str | None = ""
     resource_type: Int8 = 0
@@ -41,7 +41,7 @@ class DescribeConfigsResponse(Struct, kw_only=True):
     results: list[DescribeConfigsResult] = []
 
 
-class DescribeConfigsResource(Struct, kw_only=True):
+class DescribeConfigsResource(Struct, kw_only=True, gc=False):
     resource_type: Int8 = 0
     resource_name: str = ""
     configuration_keys: list[str] | None = []

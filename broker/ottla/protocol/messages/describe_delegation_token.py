@@ -7,12 +7,12 @@ from msgspec import Struct
 from ottla.protocol.schema import Int16, Int32, Int64, Wire
 
 
-class DescribedDelegationTokenRenewer(Struct, kw_only=True):
+class DescribedDelegationTokenRenewer(Struct, kw_only=True, gc=False):
     principal_type: str = ""
     principal_name: str = ""
 
 
-class DescribedDelegationToken(Struct, kw_only=True):
+class DescribedDelegationToken(Struct, kw_only=True, gc=False):
     principal_type: str = ""
     principal_name: str = ""
     token_requester_principal_type: Annotated[str, Wire(since=3)] = ""
@@ -35,7 +35,7 @@ class DescribeDelegationTokenResponse(Struct, kw_only=True):
     throttle_time_ms: Int32 = 0
 
 
-class DescribeDelegationTokenOwner(Struct, kw_only=True):
+class DescribeDelegationTokenOwner(Struct, kw_only=True, gc=False):
     principal_type: str = ""
     principal_name: str = ""
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from ottla.protocol.schema import Int16, Int32, Wire
 
 
-class DescribedGroupMember(Struct, kw_only=True):
+class DescribedGroupMember(Struct, kw_only=True, gc=False):
     member_id: str = ""
     group_instance_id: Annotated[str | None, Wire(since=4)] = None
     client_id: str = ""
@@ -16,7 +16,7 @@ class DescribedGroupMember(Struct, kw_only=True):
     member_assignment: bytes = b""
 
 
-class DescribedGroup(Struct, kw_only=True):
+class DescribedGroup(Struct, kw_only=True, gc=False):
     error_code: Int16 = 0
     error_message: Annotated[str | None, Wire(since=6)] = None
     group_id: str = ""

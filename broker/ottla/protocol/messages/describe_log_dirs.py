@@ -7,19 +7,19 @@ from msgspec import Struct
 from ottla.protocol.schema import Int16, Int32, Int64, Wire
 
 
-class DescribeLogDirsPartition(Struct, kw_only=True):
+class DescribeLogDirsPartition(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     partition_size: Int64 = 0
     offset_lag: Int64 = 0
     is_future_key: bool = False
 
 
-class DescribeLogDirsTopic(Struct, kw_only=True):
+class DescribeLogDirsTopic(Struct, kw_only=True, gc=False):
     name: str = ""
     partitions: list[DescribeLogDirsPartition] = []
 
 
-class DescribeLogDirsResult(Struct, kw_only=True):
+class DescribeLogDirsResult(Struct, kw_only=True, gc=False):
     error_code: Int16 = 0
     log_dir: str = ""
     topics: list[DescribeLogDirsTopic] = []
@@ -38,7 +38,7 @@ class DescribeLogDirsResponse(Struct, kw_only=True):
     results: list[DescribeLogDirsResult] = []
 
 
-class DescribableLogDirTopic(Struct, kw_only=True):
+class DescribableLogDirTopic(Struct, kw_only=True, gc=False):
     topic: str = ""
     partitions: list[Int32] = []
 

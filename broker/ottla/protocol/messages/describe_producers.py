@@ -7,7 +7,7 @@ from msgspec import Struct
 from ottla.protocol.schema import Int16, Int32, Int64
 
 
-class ProducerState(Struct, kw_only=True):
+class ProducerState(Struct, kw_only=True, gc=False):
     producer_id: Int64 = 0
     producer_epoch: Int32 = 0
     last_sequence: Int32 = -1
@@ -16,14 +16,14 @@ class ProducerState(Struct, kw_only=True):
     current_txn_start_offset: Int64 = -1
 
 
-class PartitionResponse(Struct, kw_only=True):
+class PartitionResponse(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     error_code: Int16 = 0
     error_message: str | None = None
     active_producers: list[ProducerState] = []
 
 
-class TopicResponse(Struct, kw_only=True):
+class TopicResponse(Struct, kw_only=True, gc=False):
     name: str = ""
     partitions: list[PartitionResponse] = []
 
@@ -37,7 +37,7 @@ class DescribeProducersResponse(Struct, kw_only=True):
     topics: list[TopicResponse] = []
 
 
-class TopicRequest(Struct, kw_only=True):
+class TopicRequest(Struct, kw_only=True, gc=False):
     name: str = ""
     partition_indexes: list[Int32] = []
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from ottla.protocol.schema import NO_UUID, Int16, Int32, Int64, Uint16, Wire
 
 
-class ReplicaState(Struct, kw_only=True):
+class ReplicaState(Struct, kw_only=True, gc=False):
     replica_id: Int32 = 0
     replica_directory_id: Annotated[UUID, Wire(since=2)] = NO_UUID
     log_end_offset: Int64 = 0
@@ -16,7 +16,7 @@ class ReplicaState(Struct, kw_only=True):
     last_caught_up_timestamp: Annotated[Int64, Wire(since=1)] = -1
 
 
-class ResponsePartitionData(Struct, kw_only=True):
+class ResponsePartitionData(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     error_code: Int16 = 0
     error_message: Annotated[str | None, Wire(since=2)] = ""
@@ -27,18 +27,18 @@ class ResponsePartitionData(Struct, kw_only=True):
     observers: list[ReplicaState] = []
 
 
-class ResponseTopicData(Struct, kw_only=True):
+class ResponseTopicData(Struct, kw_only=True, gc=False):
     topic_name: str = ""
     partitions: list[ResponsePartitionData] = []
 
 
-class Listener(Struct, kw_only=True):
+class Listener(Struct, kw_only=True, gc=False):
     name: str = ""
     host: str = ""
     port: Uint16 = 0
 
 
-class Node(Struct, kw_only=True):
+class Node(Struct, kw_only=True, gc=False):
     node_id: Int32 = 0
     listeners: list[Listener] = []
 
@@ -54,11 +54,11 @@ class DescribeQuorumResponse(Struct, kw_only=True):
     nodes: Annotated[list[Node], Wire(since=2)] = []
 
 
-class RequestPartitionData(Struct, kw_only=True):
+class RequestPartitionData(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
 
 
-class RequestTopicData(Struct, kw_only=True):
+class RequestTopicData(Struct, kw_only=True, gc=False):
     topic_name: str = ""
     partitions: list[RequestPartitionData] = []
 

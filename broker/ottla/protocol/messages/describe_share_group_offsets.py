@@ -8,7 +8,7 @@ from msgspec import Struct
 from ottla.protocol.schema import NO_UUID, Int16, Int32, Int64, Wire
 
 
-class DescribeShareGroupOffsetsResponsePartition(Struct, kw_only=True):
+class DescribeShareGroupOffsetsResponsePartition(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     start_offset: Int64 = 0
     leader_epoch: Int32 = 0
@@ -17,13 +17,13 @@ class DescribeShareGroupOffsetsResponsePartition(Struct, kw_only=True):
     error_message: str | None = None
 
 
-class DescribeShareGroupOffsetsResponseTopic(Struct, kw_only=True):
+class DescribeShareGroupOffsetsResponseTopic(Struct, kw_only=True, gc=False):
     topic_name: str = ""
     topic_id: UUID = NO_UUID
     partitions: list[DescribeShareGroupOffsetsResponsePartition] = []
 
 
-class DescribeShareGroupOffsetsResponseGroup(Struct, kw_only=True):
+class DescribeShareGroupOffsetsResponseGroup(Struct, kw_only=True, gc=False):
     group_id: str = ""
     topics: list[DescribeShareGroupOffsetsResponseTopic] = []
     error_code: Int16 = 0
@@ -39,12 +39,12 @@ class DescribeShareGroupOffsetsResponse(Struct, kw_only=True):
     groups: list[DescribeShareGroupOffsetsResponseGroup] = []
 
 
-class DescribeShareGroupOffsetsRequestTopic(Struct, kw_only=True):
+class DescribeShareGroupOffsetsRequestTopic(Struct, kw_only=True, gc=False):
     topic_name: str = ""
     partitions: list[Int32] = []
 
 
-class DescribeShareGroupOffsetsRequestGroup(Struct, kw_only=True):
+class DescribeShareGroupOffsetsRequestGroup(Struct, kw_only=True, gc=False):
     group_id: str = ""
     topics: list[DescribeShareGroupOffsetsRequestTopic] | None = []
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from ottla.protocol.schema import NO_UUID, Int16, Int32
 
 
-class DescribeTopicPartitionsResponsePartition(Struct, kw_only=True):
+class DescribeTopicPartitionsResponsePartition(Struct, kw_only=True, gc=False):
     error_code: Int16 = 0
     partition_index: Int32 = 0
     leader_id: Int32 = 0
@@ -20,7 +20,7 @@ class DescribeTopicPartitionsResponsePartition(Struct, kw_only=True):
     offline_replicas: list[Int32] = []
 
 
-class DescribeTopicPartitionsResponseTopic(Struct, kw_only=True):
+class DescribeTopicPartitionsResponseTopic(Struct, kw_only=True, gc=False):
     error_code: Int16 = 0
     name: str | None = ""
     topic_id: UUID = NO_UUID
@@ -29,7 +29,7 @@ class DescribeTopicPartitionsResponseTopic(Struct, kw_only=True):
     topic_authorized_operations: Int32 = -2147483648
 
 
-class ResponseCursor(Struct, kw_only=True):
+class ResponseCursor(Struct, kw_only=True, gc=False):
     topic_name: str = ""
     partition_index: Int32 = 0
 
@@ -44,11 +44,11 @@ class DescribeTopicPartitionsResponse(Struct, kw_only=True):
     next_cursor: ResponseCursor | None = None
 
 
-class TopicRequest(Struct, kw_only=True):
+class TopicRequest(Struct, kw_only=True, gc=False):
     name: str = ""
 
 
-class RequestCursor(Struct, kw_only=True):
+class RequestCursor(Struct, kw_only=True, gc=False):
     topic_name: str = ""
     partition_index: Int32 = 0
 

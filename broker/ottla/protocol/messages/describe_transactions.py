@@ -7,12 +7,12 @@ from msgspec import Struct
 from ottla.protocol.schema import Int16, Int32, Int64
 
 
-class TopicData(Struct, kw_only=True):
+class TopicData(Struct, kw_only=True, gc=False):
     topic: str = ""
     partitions: list[Int32] = []
 
 
-class TransactionState(Struct, kw_only=True):
+class TransactionState(Struct, kw_only=True, gc=False):
     error_code: Int16 = 0
     transactional_id: str = ""
     transaction_state: str = ""

@@ -7,12 +7,12 @@ from msgspec import Struct
 from ottla.protocol.schema import Int8, Int16, Int32
 
 
-class CredentialInfo(Struct, kw_only=True):
+class CredentialInfo(Struct, kw_only=True, gc=False):
     mechanism: Int8 = 0
     iterations: Int32 = 0
 
 
-class DescribeUserScramCredentialsResult(Struct, kw_only=True):
+class DescribeUserScramCredentialsResult(Struct, kw_only=True, gc=False):
     user: str = ""
     error_code: Int16 = 0
     error_message: str | None = ""
@@ -30,7 +30,7 @@ class DescribeUserScramCredentialsResponse(Struct, kw_only=True):
     results: list[DescribeUserScramCredentialsResult] = []
 
 
-class UserName(Struct, kw_only=True):
+class UserName(Struct, kw_only=True, gc=False):
     name: str = ""
 
 

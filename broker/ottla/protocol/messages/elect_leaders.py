@@ -7,13 +7,13 @@ from msgspec import Struct
 from ottla.protocol.schema import Int8, Int16, Int32, Wire
 
 
-class PartitionResult(Struct, kw_only=True):
+class PartitionResult(Struct, kw_only=True, gc=False):
     partition_id: Int32 = 0
     error_code: Int16 = 0
     error_message: str | None = ""
 
 
-class ReplicaElectionResult(Struct, kw_only=True):
+class ReplicaElectionResult(Struct, kw_only=True, gc=False):
     topic: str = ""
     partition_result: list[PartitionResult] = []
 
@@ -28,7 +28,7 @@ class ElectLeadersResponse(Struct, kw_only=True):
     replica_election_results: list[ReplicaElectionResult] = []
 
 
-class TopicPartitions(Struct, kw_only=True):
+class TopicPartitions(Struct, kw_only=True, gc=False):
     topic: str = ""
     partitions: list[Int32] = []
 

@@ -8,27 +8,27 @@ from msgspec import Struct
 from ottla.protocol.schema import NO_UUID, Int8, Int16, Int32, Int64, Records, Wire
 
 
-class EpochEndOffset(Struct, kw_only=True, frozen=True):
+class EpochEndOffset(Struct, kw_only=True, frozen=True, gc=False):
     epoch: Int32 = -1
     end_offset: Int64 = -1
 
 
-class LeaderIdAndEpoch(Struct, kw_only=True, frozen=True):
+class LeaderIdAndEpoch(Struct, kw_only=True, frozen=True, gc=False):
     leader_id: Int32 = -1
     leader_epoch: Int32 = -1
 
 
-class SnapshotId(Struct, kw_only=True, frozen=True):
+class SnapshotId(Struct, kw_only=True, frozen=True, gc=False):
     end_offset: Int64 = -1
     epoch: Int32 = -1
 
 
-class AbortedTransaction(Struct, kw_only=True):
+class AbortedTransaction(Struct, kw_only=True, gc=False):
     producer_id: Int64 = 0
     first_offset: Int64 = 0
 
 
-class PartitionData(Struct, kw_only=True):
+class PartitionData(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     error_code: Int16 = 0
     high_watermark: Int64 = 0
@@ -42,13 +42,13 @@ class PartitionData(Struct, kw_only=True):
     records: Records | None = b""
 
 
-class FetchableTopicResponse(Struct, kw_only=True):
+class FetchableTopicResponse(Struct, kw_only=True, gc=False):
     topic: Annotated[str, Wire(until=12)] = ""
     topic_id: Annotated[UUID, Wire(since=13)] = NO_UUID
     partitions: list[PartitionData] = []
 
 
-class NodeEndpoint(Struct, kw_only=True):
+class NodeEndpoint(Struct, kw_only=True, gc=False):
     node_id: Int32 = 0
     host: str = ""
     port: Int32 = 0
@@ -67,12 +67,12 @@ class FetchResponse(Struct, kw_only=True):
     node_endpoints: Annotated[list[NodeEndpoint], Wire(since=16, tag=0)] = []
 
 
-class ReplicaState(Struct, kw_only=True, frozen=True):
+class ReplicaState(Struct, kw_only=True, frozen=True, gc=False):
     replica_id: Int32 = -1
     replica_epoch: Int64 = -1
 
 
-class FetchPartition(Struct, kw_only=True):
+class FetchPartition(Struct, kw_only=True, gc=False):
     partition: Int32 = 0
     current_leader_epoch: Annotated[Int32, Wire(since=9)] = -1
     fetch_offset: Int64 = 0
@@ -83,13 +83,13 @@ class FetchPartition(Struct, kw_only=True):
     high_watermark: Annotated[Int64, Wire(since=18, tag=1)] = 9223372036854775807
 
 
-class FetchTopic(Struct, kw_only=True):
+class FetchTopic(Struct, kw_only=True, gc=False):
     topic: Annotated[str, Wire(until=12)] = ""
     topic_id: Annotated[UUID, Wire(since=13)] = NO_UUID
     partitions: list[FetchPartition] = []
 
 
-class ForgottenTopic(Struct, kw_only=True):
+class ForgottenTopic(Struct, kw_only=True, gc=False):
     topic: Annotated[str, Wire(until=12)] = ""
     topic_id: Annotated[UUID, Wire(since=13)] = NO_UUID
     partitions: list[Int32] = []

@@ -7,7 +7,7 @@ from msgspec import Struct
 from ottla.protocol.schema import Int8, Int16, Int32, Wire
 
 
-class Coordinator(Struct, kw_only=True):
+class Coordinator(Struct, kw_only=True, gc=False):
     key: str = ""
     node_id: Int32 = 0
     host: str = ""

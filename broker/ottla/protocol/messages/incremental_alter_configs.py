@@ -7,7 +7,7 @@ from msgspec import Struct
 from ottla.protocol.schema import Int8, Int16, Int32
 
 
-class AlterConfigsResourceResponse(Struct, kw_only=True):
+class AlterConfigsResourceResponse(Struct, kw_only=True, gc=False):
     error_code: Int16 = 0
     error_message: str | None = ""
     resource_type: Int8 = 0
@@ -23,13 +23,13 @@ class IncrementalAlterConfigsResponse(Struct, kw_only=True):
     responses: list[AlterConfigsResourceResponse] = []
 
 
-class AlterableConfig(Struct, kw_only=True):
+class AlterableConfig(Struct, kw_only=True, gc=False):
     name: str = ""
     config_operation: Int8 = 0
     value: str | None = ""
 
 
-class AlterConfigsResource(Struct, kw_only=True):
+class AlterConfigsResource(Struct, kw_only=True, gc=False):
     resource_type: Int8 = 0
     resource_name: str = ""
     configs: list[AlterableConfig] = []

@@ -8,13 +8,13 @@ from msgspec import Struct
 from ottla.protocol.schema import NO_UUID, Int16, Int32, Int64
 
 
-class PartitionResult(Struct, kw_only=True):
+class PartitionResult(Struct, kw_only=True, gc=False):
     partition: Int32 = 0
     error_code: Int16 = 0
     error_message: str | None = None
 
 
-class InitializeStateResult(Struct, kw_only=True):
+class InitializeStateResult(Struct, kw_only=True, gc=False):
     topic_id: UUID = NO_UUID
     partitions: list[PartitionResult] = []
 
@@ -27,13 +27,13 @@ class InitializeShareGroupStateResponse(Struct, kw_only=True):
     results: list[InitializeStateResult] = []
 
 
-class PartitionData(Struct, kw_only=True):
+class PartitionData(Struct, kw_only=True, gc=False):
     partition: Int32 = 0
     state_epoch: Int32 = 0
     start_offset: Int64 = 0
 
 
-class InitializeStateData(Struct, kw_only=True):
+class InitializeStateData(Struct, kw_only=True, gc=False):
     topic_id: UUID = NO_UUID
     partitions: list[PartitionData] = []
 

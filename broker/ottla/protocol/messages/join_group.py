@@ -7,7 +7,7 @@ from msgspec import Struct
 from ottla.protocol.schema import Int16, Int32, Wire
 
 
-class JoinGroupResponseMember(Struct, kw_only=True):
+class JoinGroupResponseMember(Struct, kw_only=True, gc=False):
     member_id: str = ""
     group_instance_id: Annotated[str | None, Wire(since=5)] = None
     metadata: bytes = b""
@@ -29,7 +29,7 @@ class JoinGroupResponse(Struct, kw_only=True):
     members: list[JoinGroupResponseMember] = []
 
 
-class JoinGroupRequestProtocol(Struct, kw_only=True):
+class JoinGroupRequestProtocol(Struct, kw_only=True, gc=False):
     name: str = ""
     metadata: bytes = b""
 

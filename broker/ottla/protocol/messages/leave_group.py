@@ -7,7 +7,7 @@ from msgspec import Struct
 from ottla.protocol.schema import Int16, Int32, Wire
 
 
-class MemberResponse(Struct, kw_only=True):
+class MemberResponse(Struct, kw_only=True, gc=False):
     member_id: str = ""
     group_instance_id: str | None = ""
     error_code: Int16 = 0
@@ -23,7 +23,7 @@ class LeaveGroupResponse(Struct, kw_only=True):
     members: Annotated[list[MemberResponse], Wire(since=3)] = []
 
 
-class MemberIdentity(Struct, kw_only=True):
+class MemberIdentity(Struct, kw_only=True, gc=False):
     member_id: str = ""
     group_instance_id: str | None = None
     reason: Annotated[str | None, Wire(since=5)] = None

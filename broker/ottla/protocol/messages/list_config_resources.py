@@ -7,7 +7,7 @@ from msgspec import Struct
 from ottla.protocol.schema import Int8, Int16, Int32, Wire
 
 
-class ConfigResource(Struct, kw_only=True):
+class ConfigResource(Struct, kw_only=True, gc=False):
     resource_name: str = ""
     resource_type: Annotated[Int8, Wire(since=1)] = 16
 

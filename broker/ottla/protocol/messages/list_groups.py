@@ -7,7 +7,7 @@ from msgspec import Struct
 from ottla.protocol.schema import Int16, Int32, Wire
 
 
-class ListedGroup(Struct, kw_only=True):
+class ListedGroup(Struct, kw_only=True, gc=False):
     group_id: str = ""
     protocol_type: str = ""
     group_state: Annotated[str, Wire(since=4)] = ""

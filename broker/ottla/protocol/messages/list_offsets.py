@@ -7,7 +7,7 @@ from msgspec import Struct
 from ottla.protocol.schema import Int8, Int16, Int32, Int64, Wire
 
 
-class ListOffsetsPartitionResponse(Struct, kw_only=True):
+class ListOffsetsPartitionResponse(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     error_code: Int16 = 0
     timestamp: Int64 = -1
@@ -15,7 +15,7 @@ class ListOffsetsPartitionResponse(Struct, kw_only=True):
     leader_epoch: Annotated[Int32, Wire(since=4)] = -1
 
 
-class ListOffsetsTopicResponse(Struct, kw_only=True):
+class ListOffsetsTopicResponse(Struct, kw_only=True, gc=False):
     name: str = ""
     partitions: list[ListOffsetsPartitionResponse] = []
 
@@ -29,13 +29,13 @@ class ListOffsetsResponse(Struct, kw_only=True):
     topics: list[ListOffsetsTopicResponse] = []
 
 
-class ListOffsetsPartition(Struct, kw_only=True):
+class ListOffsetsPartition(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     current_leader_epoch: Annotated[Int32, Wire(since=4)] = -1
     timestamp: Int64 = 0
 
 
-class ListOffsetsTopic(Struct, kw_only=True):
+class ListOffsetsTopic(Struct, kw_only=True, gc=False):
     name: str = ""
     partitions: list[ListOffsetsPartition] = []
 

@@ -7,14 +7,14 @@ from msgspec import Struct
 from ottla.protocol.schema import Int16, Int32
 
 
-class OngoingPartitionReassignment(Struct, kw_only=True):
+class OngoingPartitionReassignment(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     replicas: list[Int32] = []
     adding_replicas: list[Int32] = []
     removing_replicas: list[Int32] = []
 
 
-class OngoingTopicReassignment(Struct, kw_only=True):
+class OngoingTopicReassignment(Struct, kw_only=True, gc=False):
     name: str = ""
     partitions: list[OngoingPartitionReassignment] = []
 
@@ -30,7 +30,7 @@ class ListPartitionReassignmentsResponse(Struct, kw_only=True):
     topics: list[OngoingTopicReassignment] = []
 
 
-class ListPartitionReassignmentsTopics(Struct, kw_only=True):
+class ListPartitionReassignmentsTopics(Struct, kw_only=True, gc=False):
     name: str = ""
     partition_indexes: list[Int32] = []
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from ottla.protocol.schema import Int16, Int32, Int64, Wire
 
 
-class TransactionState(Struct, kw_only=True):
+class TransactionState(Struct, kw_only=True, gc=False):
     transactional_id: str = ""
     producer_id: Int64 = 0
     transaction_state: str = ""

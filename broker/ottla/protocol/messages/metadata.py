@@ -8,14 +8,14 @@ from msgspec import Struct
 from ottla.protocol.schema import NO_UUID, Int16, Int32, Wire
 
 
-class MetadataResponseBroker(Struct, kw_only=True):
+class MetadataResponseBroker(Struct, kw_only=True, gc=False):
     node_id: Int32 = 0
     host: str = ""
     port: Int32 = 0
     rack: Annotated[str | None, Wire(since=1)] = None
 
 
-class MetadataResponsePartition(Struct, kw_only=True):
+class MetadataResponsePartition(Struct, kw_only=True, gc=False):
     error_code: Int16 = 0
     partition_index: Int32 = 0
     leader_id: Int32 = 0
@@ -25,7 +25,7 @@ class MetadataResponsePartition(Struct, kw_only=True):
     offline_replicas: Annotated[list[Int32], Wire(since=5)] = []
 
 
-class MetadataResponseTopic(Struct, kw_only=True):
+class MetadataResponseTopic(Struct, kw_only=True, gc=False):
     error_code: Int16 = 0
     name: Annotated[str | None, Wire(null_since=12)] = ""
     topic_id: Annotated[UUID, Wire(since=10)] = NO_UUID
@@ -48,7 +48,7 @@ class MetadataResponse(Struct, kw_only=True):
     error_code: Annotated[Int16, Wire(since=13)] = 0
 
 
-class MetadataRequestTopic(Struct, kw_only=True):
+class MetadataRequestTopic(Struct, kw_only=True, gc=False):
     topic_id: Annotated[UUID, Wire(since=10)] = NO_UUID
     name: Annotated[str | None, Wire(null_since=10)] = ""
 

@@ -8,12 +8,12 @@ from msgspec import Struct
 from ottla.protocol.schema import NO_UUID, Int16, Int32, Int64, Wire
 
 
-class OffsetCommitResponsePartition(Struct, kw_only=True):
+class OffsetCommitResponsePartition(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     error_code: Int16 = 0
 
 
-class OffsetCommitResponseTopic(Struct, kw_only=True):
+class OffsetCommitResponseTopic(Struct, kw_only=True, gc=False):
     name: Annotated[str, Wire(until=9)] = ""
     topic_id: Annotated[UUID, Wire(since=10)] = NO_UUID
     partitions: list[OffsetCommitResponsePartition] = []
@@ -28,14 +28,14 @@ class OffsetCommitResponse(Struct, kw_only=True):
     topics: list[OffsetCommitResponseTopic] = []
 
 
-class OffsetCommitRequestPartition(Struct, kw_only=True):
+class OffsetCommitRequestPartition(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     committed_offset: Int64 = 0
     committed_leader_epoch: Annotated[Int32, Wire(since=6)] = -1
     committed_metadata: str | None = ""
 
 
-class OffsetCommitRequestTopic(Struct, kw_only=True):
+class OffsetCommitRequestTopic(Struct, kw_only=True, gc=False):
     name: Annotated[str, Wire(until=9)] = ""
     topic_id: Annotated[UUID, Wire(since=10)] = NO_UUID
     partitions: list[OffsetCommitRequestPartition] = []

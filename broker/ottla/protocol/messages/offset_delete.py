@@ -7,12 +7,12 @@ from msgspec import Struct
 from ottla.protocol.schema import Int16, Int32
 
 
-class OffsetDeleteResponsePartition(Struct, kw_only=True):
+class OffsetDeleteResponsePartition(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     error_code: Int16 = 0
 
 
-class OffsetDeleteResponseTopic(Struct, kw_only=True):
+class OffsetDeleteResponseTopic(Struct, kw_only=True, gc=False):
     name: str = ""
     partitions: list[OffsetDeleteResponsePartition] = []
 
@@ -27,11 +27,11 @@ class OffsetDeleteResponse(Struct, kw_only=True):
     topics: list[OffsetDeleteResponseTopic] = []
 
 
-class OffsetDeleteRequestPartition(Struct, kw_only=True):
+class OffsetDeleteRequestPartition(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
 
 
-class OffsetDeleteRequestTopic(Struct, kw_only=True):
+class OffsetDeleteRequestTopic(Struct, kw_only=True, gc=False):
     name: str = ""
     partitions: list[OffsetDeleteRequestPartition] = []
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from ottla.protocol.schema import NO_UUID, Int16, Int32, Int64, Wire
 
 
-class OffsetFetchResponsePartition(Struct, kw_only=True):
+class OffsetFetchResponsePartition(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     committed_offset: Int64 = 0
     committed_leader_epoch: Annotated[Int32, Wire(since=5)] = -1
@@ -16,12 +16,12 @@ class OffsetFetchResponsePartition(Struct, kw_only=True):
     error_code: Int16 = 0
 
 
-class OffsetFetchResponseTopic(Struct, kw_only=True):
+class OffsetFetchResponseTopic(Struct, kw_only=True, gc=False):
     name: str = ""
     partitions: list[OffsetFetchResponsePartition] = []
 
 
-class OffsetFetchResponsePartitions(Struct, kw_only=True):
+class OffsetFetchResponsePartitions(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     committed_offset: Int64 = 0
     committed_leader_epoch: Int32 = -1
@@ -29,13 +29,13 @@ class OffsetFetchResponsePartitions(Struct, kw_only=True):
     error_code: Int16 = 0
 
 
-class OffsetFetchResponseTopics(Struct, kw_only=True):
+class OffsetFetchResponseTopics(Struct, kw_only=True, gc=False):
     name: Annotated[str, Wire(until=9)] = ""
     topic_id: Annotated[UUID, Wire(since=10)] = NO_UUID
     partitions: list[OffsetFetchResponsePartitions] = []
 
 
-class OffsetFetchResponseGroup(Struct, kw_only=True):
+class OffsetFetchResponseGroup(Struct, kw_only=True, gc=False):
     group_id: str = ""
     topics: list[OffsetFetchResponseTopics] = []
     error_code: Int16 = 0
@@ -52,18 +52,18 @@ class OffsetFetchResponse(Struct, kw_only=True):
     groups: Annotated[list[OffsetFetchResponseGroup], Wire(since=8)] = []
 
 
-class OffsetFetchRequestTopic(Struct, kw_only=True):
+class OffsetFetchRequestTopic(Struct, kw_only=True, gc=False):
     name: str = ""
     partition_indexes: list[Int32] = []
 
 
-class OffsetFetchRequestTopics(Struct, kw_only=True):
+class OffsetFetchRequestTopics(Struct, kw_only=True, gc=False):
     name: Annotated[str, Wire(until=9)] = ""
     topic_id: Annotated[UUID, Wire(since=10)] = NO_UUID
     partition_indexes: list[Int32] = []
 
 
-class OffsetFetchRequestGroup(Struct, kw_only=True):
+class OffsetFetchRequestGroup(Struct, kw_only=True, gc=False):
     group_id: str = ""
     member_id: Annotated[str | None, Wire(since=9)] = None
     member_epoch: Annotated[Int32, Wire(since=9)] = -1

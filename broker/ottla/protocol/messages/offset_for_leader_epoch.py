@@ -7,14 +7,14 @@ from msgspec import Struct
 from ottla.protocol.schema import Int16, Int32, Int64, Wire
 
 
-class EpochEndOffset(Struct, kw_only=True):
+class EpochEndOffset(Struct, kw_only=True, gc=False):
     error_code: Int16 = 0
     partition: Int32 = 0
     leader_epoch: Int32 = -1
     end_offset: Int64 = -1
 
 
-class OffsetForLeaderTopicResult(Struct, kw_only=True):
+class OffsetForLeaderTopicResult(Struct, kw_only=True, gc=False):
     topic: str = ""
     partitions: list[EpochEndOffset] = []
 
@@ -28,13 +28,13 @@ class OffsetForLeaderEpochResponse(Struct, kw_only=True):
     topics: list[OffsetForLeaderTopicResult] = []
 
 
-class OffsetForLeaderPartition(Struct, kw_only=True):
+class OffsetForLeaderPartition(Struct, kw_only=True, gc=False):
     partition: Int32 = 0
     current_leader_epoch: Int32 = -1
     leader_epoch: Int32 = 0
 
 
-class OffsetForLeaderTopic(Struct, kw_only=True):
+class OffsetForLeaderTopic(Struct, kw_only=True, gc=False):
     topic: str = ""
     partitions: list[OffsetForLeaderPartition] = []
 

@@ -8,17 +8,17 @@ from msgspec import Struct
 from ottla.protocol.schema import NO_UUID, Int16, Int32, Int64, Records, Wire
 
 
-class BatchIndexAndErrorMessage(Struct, kw_only=True):
+class BatchIndexAndErrorMessage(Struct, kw_only=True, gc=False):
     batch_index: Int32 = 0
     batch_index_error_message: str | None = None
 
 
-class LeaderIdAndEpoch(Struct, kw_only=True, frozen=True):
+class LeaderIdAndEpoch(Struct, kw_only=True, frozen=True, gc=False):
     leader_id: Int32 = -1
     leader_epoch: Int32 = -1
 
 
-class PartitionProduceResponse(Struct, kw_only=True):
+class PartitionProduceResponse(Struct, kw_only=True, gc=False):
     index: Int32 = 0
     error_code: Int16 = 0
     base_offset: Int64 = 0
@@ -29,13 +29,13 @@ class PartitionProduceResponse(Struct, kw_only=True):
     current_leader: Annotated[LeaderIdAndEpoch, Wire(since=10, tag=0)] = LeaderIdAndEpoch()
 
 
-class TopicProduceResponse(Struct, kw_only=True):
+class TopicProduceResponse(Struct, kw_only=True, gc=False):
     name: Annotated[str, Wire(until=12)] = ""
     topic_id: Annotated[UUID, Wire(since=13)] = NO_UUID
     partition_responses: list[PartitionProduceResponse] = []
 
 
-class NodeEndpoint(Struct, kw_only=True):
+class NodeEndpoint(Struct, kw_only=True, gc=False):
     node_id: Int32 = 0
     host: str = ""
     port: Int32 = 0
@@ -52,12 +52,12 @@ class ProduceResponse(Struct, kw_only=True):
     node_endpoints: Annotated[list[NodeEndpoint], Wire(since=10, tag=0)] = []
 
 
-class PartitionProduceData(Struct, kw_only=True):
+class PartitionProduceData(Struct, kw_only=True, gc=False):
     index: Int32 = 0
     records: Records | None = b""
 
 
-class TopicProduceData(Struct, kw_only=True):
+class TopicProduceData(Struct, kw_only=True, gc=False):
     name: Annotated[str, Wire(until=12)] = ""
     topic_id: Annotated[UUID, Wire(since=13)] = NO_UUID
     partition_data: list[PartitionProduceData] = []

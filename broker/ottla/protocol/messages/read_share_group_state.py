@@ -8,14 +8,14 @@ from msgspec import Struct
 from ottla.protocol.schema import NO_UUID, Int8, Int16, Int32, Int64
 
 
-class StateBatch(Struct, kw_only=True):
+class StateBatch(Struct, kw_only=True, gc=False):
     first_offset: Int64 = 0
     last_offset: Int64 = 0
     delivery_state: Int8 = 0
     delivery_count: Int16 = 0
 
 
-class PartitionResult(Struct, kw_only=True):
+class PartitionResult(Struct, kw_only=True, gc=False):
     partition: Int32 = 0
     error_code: Int16 = 0
     error_message: str | None = None
@@ -24,7 +24,7 @@ class PartitionResult(Struct, kw_only=True):
     state_batches: list[StateBatch] = []
 
 
-class ReadStateResult(Struct, kw_only=True):
+class ReadStateResult(Struct, kw_only=True, gc=False):
     topic_id: UUID = NO_UUID
     partitions: list[PartitionResult] = []
 
@@ -37,12 +37,12 @@ class ReadShareGroupStateResponse(Struct, kw_only=True):
     results: list[ReadStateResult] = []
 
 
-class PartitionData(Struct, kw_only=True):
+class PartitionData(Struct, kw_only=True, gc=False):
     partition: Int32 = 0
     leader_epoch: Int32 = 0
 
 
-class ReadStateData(Struct, kw_only=True):
+class ReadStateData(Struct, kw_only=True, gc=False):
     topic_id: UUID = NO_UUID
     partitions: list[PartitionData] = []
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from ottla.protocol.schema import NO_UUID, Int16, Int32, Int64, Wire
 
 
-class PartitionResult(Struct, kw_only=True):
+class PartitionResult(Struct, kw_only=True, gc=False):
     partition: Int32 = 0
     error_code: Int16 = 0
     error_message: str | None = None
@@ -18,7 +18,7 @@ class PartitionResult(Struct, kw_only=True):
     delivery_complete_count: Annotated[Int32, Wire(since=1)] = -1
 
 
-class ReadStateSummaryResult(Struct, kw_only=True):
+class ReadStateSummaryResult(Struct, kw_only=True, gc=False):
     topic_id: UUID = NO_UUID
     partitions: list[PartitionResult] = []
 
@@ -31,12 +31,12 @@ class ReadShareGroupStateSummaryResponse(Struct, kw_only=True):
     results: list[ReadStateSummaryResult] = []
 
 
-class PartitionData(Struct, kw_only=True):
+class PartitionData(Struct, kw_only=True, gc=False):
     partition: Int32 = 0
     leader_epoch: Int32 = 0
 
 
-class ReadStateSummaryData(Struct, kw_only=True):
+class ReadStateSummaryData(Struct, kw_only=True, gc=False):
     topic_id: UUID = NO_UUID
     partitions: list[PartitionData] = []
 

@@ -8,24 +8,24 @@ from msgspec import Struct, field
 from ottla.protocol.schema import NO_UUID, Int8, Int16, Int32, Int64, Wire
 
 
-class LeaderIdAndEpoch(Struct, kw_only=True):
+class LeaderIdAndEpoch(Struct, kw_only=True, gc=False):
     leader_id: Int32 = 0
     leader_epoch: Int32 = 0
 
 
-class PartitionData(Struct, kw_only=True):
+class PartitionData(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     error_code: Int16 = 0
     error_message: str | None = None
     current_leader: LeaderIdAndEpoch = field(default_factory=LeaderIdAndEpoch)
 
 
-class ShareAcknowledgeTopicResponse(Struct, kw_only=True):
+class ShareAcknowledgeTopicResponse(Struct, kw_only=True, gc=False):
     topic_id: UUID = NO_UUID
     partitions: list[PartitionData] = []
 
 
-class NodeEndpoint(Struct, kw_only=True):
+class NodeEndpoint(Struct, kw_only=True, gc=False):
     node_id: Int32 = 0
     host: str = ""
     port: Int32 = 0
@@ -45,18 +45,18 @@ class ShareAcknowledgeResponse(Struct, kw_only=True):
     node_endpoints: list[NodeEndpoint] = []
 
 
-class AcknowledgementBatch(Struct, kw_only=True):
+class AcknowledgementBatch(Struct, kw_only=True, gc=False):
     first_offset: Int64 = 0
     last_offset: Int64 = 0
     acknowledge_types: list[Int8] = []
 
 
-class AcknowledgePartition(Struct, kw_only=True):
+class AcknowledgePartition(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     acknowledgement_batches: list[AcknowledgementBatch] = []
 
 
-class AcknowledgeTopic(Struct, kw_only=True):
+class AcknowledgeTopic(Struct, kw_only=True, gc=False):
     topic_id: UUID = NO_UUID
     partitions: list[AcknowledgePartition] = []
 

@@ -8,18 +8,18 @@ from msgspec import Struct, field
 from ottla.protocol.schema import NO_UUID, Int8, Int16, Int32, Int64, Records, Wire
 
 
-class LeaderIdAndEpoch(Struct, kw_only=True):
+class LeaderIdAndEpoch(Struct, kw_only=True, gc=False):
     leader_id: Int32 = 0
     leader_epoch: Int32 = 0
 
 
-class AcquiredRecords(Struct, kw_only=True):
+class AcquiredRecords(Struct, kw_only=True, gc=False):
     first_offset: Int64 = 0
     last_offset: Int64 = 0
     delivery_count: Int16 = 0
 
 
-class PartitionData(Struct, kw_only=True):
+class PartitionData(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     error_code: Int16 = 0
     error_message: str | None = None
@@ -30,12 +30,12 @@ class PartitionData(Struct, kw_only=True):
     acquired_records: list[AcquiredRecords] = []
 
 
-class ShareFetchableTopicResponse(Struct, kw_only=True):
+class ShareFetchableTopicResponse(Struct, kw_only=True, gc=False):
     topic_id: UUID = NO_UUID
     partitions: list[PartitionData] = []
 
 
-class NodeEndpoint(Struct, kw_only=True):
+class NodeEndpoint(Struct, kw_only=True, gc=False):
     node_id: Int32 = 0
     host: str = ""
     port: Int32 = 0
@@ -55,23 +55,23 @@ class ShareFetchResponse(Struct, kw_only=True):
     node_endpoints: list[NodeEndpoint] = []
 
 
-class AcknowledgementBatch(Struct, kw_only=True):
+class AcknowledgementBatch(Struct, kw_only=True, gc=False):
     first_offset: Int64 = 0
     last_offset: Int64 = 0
     acknowledge_types: list[Int8] = []
 
 
-class FetchPartition(Struct, kw_only=True):
+class FetchPartition(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     acknowledgement_batches: list[AcknowledgementBatch] = []
 
 
-class FetchTopic(Struct, kw_only=True):
+class FetchTopic(Struct, kw_only=True, gc=False):
     topic_id: UUID = NO_UUID
     partitions: list[FetchPartition] = []
 
 
-class ForgottenTopic(Struct, kw_only=True):
+class ForgottenTopic(Struct, kw_only=True, gc=False):
     topic_id: UUID = NO_UUID
     partitions: list[Int32] = []
 

@@ -8,12 +8,12 @@ from msgspec import Struct
 from ottla.protocol.schema import NO_UUID, Int16, Int32
 
 
-class TopicPartitions(Struct, kw_only=True):
+class TopicPartitions(Struct, kw_only=True, gc=False):
     topic_id: UUID = NO_UUID
     partitions: list[Int32] = []
 
 
-class Assignment(Struct, kw_only=True):
+class Assignment(Struct, kw_only=True, gc=False):
     topic_partitions: list[TopicPartitions] = []
 
 

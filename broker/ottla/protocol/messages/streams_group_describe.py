@@ -7,19 +7,19 @@ from msgspec import Struct, field
 from ottla.protocol.schema import Int8, Int16, Int32, Int64, Uint16, Wire
 
 
-class KeyValue(Struct, kw_only=True):
+class KeyValue(Struct, kw_only=True, gc=False):
     key: str = ""
     value: str = ""
 
 
-class TopicInfo(Struct, kw_only=True):
+class TopicInfo(Struct, kw_only=True, gc=False):
     name: str = ""
     partitions: Int32 = 0
     replication_factor: Int16 = 0
     topic_configs: list[KeyValue] = []
 
 
-class Subtopology(Struct, kw_only=True):
+class Subtopology(Struct, kw_only=True, gc=False):
     subtopology_id: str = ""
     source_topics: list[str] = []
     repartition_sink_topics: list[str] = []
@@ -27,34 +27,34 @@ class Subtopology(Struct, kw_only=True):
     repartition_source_topics: list[TopicInfo] = []
 
 
-class Topology(Struct, kw_only=True):
+class Topology(Struct, kw_only=True, gc=False):
     epoch: Int32 = 0
     subtopologies: list[Subtopology] | None = None
 
 
-class Endpoint(Struct, kw_only=True):
+class Endpoint(Struct, kw_only=True, gc=False):
     host: str = ""
     port: Uint16 = 0
 
 
-class TaskOffset(Struct, kw_only=True):
+class TaskOffset(Struct, kw_only=True, gc=False):
     subtopology_id: str = ""
     partition: Int32 = 0
     offset: Int64 = 0
 
 
-class TaskIds(Struct, kw_only=True):
+class TaskIds(Struct, kw_only=True, gc=False):
     subtopology_id: str = ""
     partitions: list[Int32] = []
 
 
-class Assignment(Struct, kw_only=True):
+class Assignment(Struct, kw_only=True, gc=False):
     active_tasks: list[TaskIds] = []
     standby_tasks: list[TaskIds] = []
     warmup_tasks: list[TaskIds] = []
 
 
-class Member(Struct, kw_only=True):
+class Member(Struct, kw_only=True, gc=False):
     member_id: str = ""
     member_epoch: Int32 = 0
     instance_id: str | None = None
@@ -72,7 +72,7 @@ class Member(Struct, kw_only=True):
     is_classic: bool = False
 
 
-class TopologyDescriptionNode(Struct, kw_only=True):
+class TopologyDescriptionNode(Struct, kw_only=True, gc=False):
     name: Annotated[str, Wire(since=1)] = ""
     node_type: Annotated[Int8, Wire(since=1)] = 0
     source_topics: Annotated[list[str], Wire(since=1)] = []
@@ -81,12 +81,12 @@ class TopologyDescriptionNode(Struct, kw_only=True):
     successors: Annotated[list[str], Wire(since=1)] = []
 
 
-class TopologyDescriptionSubtopology(Struct, kw_only=True):
+class TopologyDescriptionSubtopology(Struct, kw_only=True, gc=False):
     subtopology_id: Annotated[str, Wire(since=1)] = ""
     nodes: Annotated[list[TopologyDescriptionNode], Wire(since=1)] = []
 
 
-class TopologyDescriptionGlobalStore(Struct, kw_only=True):
+class TopologyDescriptionGlobalStore(Struct, kw_only=True, gc=False):
     source: Annotated[TopologyDescriptionNode, Wire(since=1)] = field(
         default_factory=TopologyDescriptionNode
     )
@@ -95,12 +95,12 @@ class TopologyDescriptionGlobalStore(Struct, kw_only=True):
     )
 
 
-class TopologyDescription(Struct, kw_only=True):
+class TopologyDescription(Struct, kw_only=True, gc=False):
     subtopologies: Annotated[list[TopologyDescriptionSubtopology], Wire(since=1)] = []
     global_stores: Annotated[list[TopologyDescriptionGlobalStore], Wire(since=1)] = []
 
 
-class DescribedGroup(Struct, kw_only=True):
+class DescribedGroup(Struct, kw_only=True, gc=False):
     error_code: Int16 = 0
     error_message: str | None = None
     group_id: str = ""

@@ -7,27 +7,27 @@ from msgspec import Struct, field
 from ottla.protocol.schema import Int8, Int16, Int32, Int64, Uint16, Wire
 
 
-class Status(Struct, kw_only=True):
+class Status(Struct, kw_only=True, gc=False):
     status_code: Int8 = 0
     status_detail: str = ""
 
 
-class ResponseTaskIds(Struct, kw_only=True):
+class ResponseTaskIds(Struct, kw_only=True, gc=False):
     subtopology_id: str = ""
     partitions: list[Int32] = []
 
 
-class ResponseEndpoint(Struct, kw_only=True):
+class ResponseEndpoint(Struct, kw_only=True, gc=False):
     host: str = ""
     port: Uint16 = 0
 
 
-class TopicPartition(Struct, kw_only=True):
+class TopicPartition(Struct, kw_only=True, gc=False):
     topic: str = ""
     partitions: list[Int32] = []
 
 
-class EndpointToPartitions(Struct, kw_only=True):
+class EndpointToPartitions(Struct, kw_only=True, gc=False):
     user_endpoint: ResponseEndpoint = field(default_factory=ResponseEndpoint)
     active_partitions: list[TopicPartition] = []
     standby_partitions: list[TopicPartition] = []
@@ -56,25 +56,25 @@ class StreamsGroupHeartbeatResponse(Struct, kw_only=True):
     partitions_by_user_endpoint: list[EndpointToPartitions] | None = None
 
 
-class KeyValue(Struct, kw_only=True):
+class KeyValue(Struct, kw_only=True, gc=False):
     key: str = ""
     value: str = ""
 
 
-class TopicInfo(Struct, kw_only=True):
+class TopicInfo(Struct, kw_only=True, gc=False):
     name: str = ""
     partitions: Int32 = 0
     replication_factor: Int16 = 0
     topic_configs: list[KeyValue] = []
 
 
-class CopartitionGroup(Struct, kw_only=True):
+class CopartitionGroup(Struct, kw_only=True, gc=False):
     source_topics: list[Int16] = []
     source_topic_regex: list[Int16] = []
     repartition_source_topics: list[Int16] = []
 
 
-class Subtopology(Struct, kw_only=True):
+class Subtopology(Struct, kw_only=True, gc=False):
     subtopology_id: str = ""
     source_topics: list[str] = []
     source_topic_regex: list[str] = []
@@ -84,22 +84,22 @@ class Subtopology(Struct, kw_only=True):
     copartition_groups: list[CopartitionGroup] = []
 
 
-class Topology(Struct, kw_only=True):
+class Topology(Struct, kw_only=True, gc=False):
     epoch: Int32 = 0
     subtopologies: list[Subtopology] = []
 
 
-class RequestTaskIds(Struct, kw_only=True):
+class RequestTaskIds(Struct, kw_only=True, gc=False):
     subtopology_id: str = ""
     partitions: list[Int32] = []
 
 
-class RequestEndpoint(Struct, kw_only=True):
+class RequestEndpoint(Struct, kw_only=True, gc=False):
     host: str = ""
     port: Uint16 = 0
 
 
-class TaskOffset(Struct, kw_only=True):
+class TaskOffset(Struct, kw_only=True, gc=False):
     subtopology_id: str = ""
     partition: Int32 = 0
     offset: Int64 = 0

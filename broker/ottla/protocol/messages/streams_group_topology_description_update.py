@@ -17,7 +17,7 @@ class StreamsGroupTopologyDescriptionUpdateResponse(Struct, kw_only=True):
     error_message: str | None = None
 
 
-class TopologyDescriptionNode(Struct, kw_only=True):
+class TopologyDescriptionNode(Struct, kw_only=True, gc=False):
     name: str = ""
     node_type: Int8 = 0
     source_topics: list[str] = []
@@ -26,17 +26,17 @@ class TopologyDescriptionNode(Struct, kw_only=True):
     successors: list[str] = []
 
 
-class TopologyDescriptionSubtopology(Struct, kw_only=True):
+class TopologyDescriptionSubtopology(Struct, kw_only=True, gc=False):
     subtopology_id: str = ""
     nodes: list[TopologyDescriptionNode] = []
 
 
-class TopologyDescriptionGlobalStore(Struct, kw_only=True):
+class TopologyDescriptionGlobalStore(Struct, kw_only=True, gc=False):
     source: TopologyDescriptionNode = field(default_factory=TopologyDescriptionNode)
     processor: TopologyDescriptionNode = field(default_factory=TopologyDescriptionNode)
 
 
-class TopologyDescription(Struct, kw_only=True):
+class TopologyDescription(Struct, kw_only=True, gc=False):
     subtopologies: list[TopologyDescriptionSubtopology] = []
     global_stores: list[TopologyDescriptionGlobalStore] = []
 

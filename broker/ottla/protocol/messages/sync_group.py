@@ -19,7 +19,7 @@ class SyncGroupResponse(Struct, kw_only=True):
     assignment: bytes = b""
 
 
-class SyncGroupRequestAssignment(Struct, kw_only=True):
+class SyncGroupRequestAssignment(Struct, kw_only=True, gc=False):
     member_id: str = ""
     assignment: bytes = b""
 

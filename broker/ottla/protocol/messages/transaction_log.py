@@ -7,7 +7,7 @@ from msgspec import Struct
 from ottla.protocol.schema import Int8, Int16, Int32, Int64, Wire
 
 
-class TransactionLogKey(Struct, kw_only=True):
+class TransactionLogKey(Struct, kw_only=True, gc=False):
     RECORD_TYPE: ClassVar[int] = 0
     VERSIONS: ClassVar[range] = range(1)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(0)
@@ -15,12 +15,12 @@ class TransactionLogKey(Struct, kw_only=True):
     transactional_id: str = ""
 
 
-class PartitionsSchema(Struct, kw_only=True):
+class PartitionsSchema(Struct, kw_only=True, gc=False):
     topic: str = ""
     partition_ids: list[Int32] = []
 
 
-class TransactionLogValue(Struct, kw_only=True):
+class TransactionLogValue(Struct, kw_only=True, gc=False):
     RECORD_TYPE: ClassVar[int] = 0
     VERSIONS: ClassVar[range] = range(2)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(1, 2)

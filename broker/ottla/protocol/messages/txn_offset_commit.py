@@ -8,12 +8,12 @@ from msgspec import Struct
 from ottla.protocol.schema import NO_UUID, Int16, Int32, Int64, Wire
 
 
-class TxnOffsetCommitResponsePartition(Struct, kw_only=True):
+class TxnOffsetCommitResponsePartition(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     error_code: Int16 = 0
 
 
-class TxnOffsetCommitResponseTopic(Struct, kw_only=True):
+class TxnOffsetCommitResponseTopic(Struct, kw_only=True, gc=False):
     name: Annotated[str, Wire(until=5)] = ""
     topic_id: Annotated[UUID, Wire(since=6)] = NO_UUID
     partitions: list[TxnOffsetCommitResponsePartition] = []
@@ -28,14 +28,14 @@ class TxnOffsetCommitResponse(Struct, kw_only=True):
     topics: list[TxnOffsetCommitResponseTopic] = []
 
 
-class TxnOffsetCommitRequestPartition(Struct, kw_only=True):
+class TxnOffsetCommitRequestPartition(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     committed_offset: Int64 = 0
     committed_leader_epoch: Annotated[Int32, Wire(since=2)] = -1
     committed_metadata: str | None = ""
 
 
-class TxnOffsetCommitRequestTopic(Struct, kw_only=True):
+class TxnOffsetCommitRequestTopic(Struct, kw_only=True, gc=False):
     name: Annotated[str, Wire(until=5)] = ""
     topic_id: Annotated[UUID, Wire(since=6)] = NO_UUID
     partitions: list[TxnOffsetCommitRequestPartition] = []

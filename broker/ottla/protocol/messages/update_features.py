@@ -7,7 +7,7 @@ from msgspec import Struct
 from ottla.protocol.schema import Int8, Int16, Int32, Wire
 
 
-class UpdatableFeatureResult(Struct, kw_only=True):
+class UpdatableFeatureResult(Struct, kw_only=True, gc=False):
     feature: str = ""
     error_code: Int16 = 0
     error_message: str | None = ""
@@ -24,7 +24,7 @@ class UpdateFeaturesResponse(Struct, kw_only=True):
     results: Annotated[list[UpdatableFeatureResult], Wire(until=1)] = []
 
 
-class FeatureUpdateKey(Struct, kw_only=True):
+class FeatureUpdateKey(Struct, kw_only=True, gc=False):
     feature: str = ""
     max_version_level: Int16 = 0
     allow_downgrade: Annotated[bool, Wire(until=0)] = False

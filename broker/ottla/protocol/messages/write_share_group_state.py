@@ -8,13 +8,13 @@ from msgspec import Struct
 from ottla.protocol.schema import NO_UUID, Int8, Int16, Int32, Int64, Wire
 
 
-class PartitionResult(Struct, kw_only=True):
+class PartitionResult(Struct, kw_only=True, gc=False):
     partition: Int32 = 0
     error_code: Int16 = 0
     error_message: str | None = None
 
 
-class WriteStateResult(Struct, kw_only=True):
+class WriteStateResult(Struct, kw_only=True, gc=False):
     topic_id: UUID = NO_UUID
     partitions: list[PartitionResult] = []
 
@@ -27,14 +27,14 @@ class WriteShareGroupStateResponse(Struct, kw_only=True):
     results: list[WriteStateResult] = []
 
 
-class StateBatch(Struct, kw_only=True):
+class StateBatch(Struct, kw_only=True, gc=False):
     first_offset: Int64 = 0
     last_offset: Int64 = 0
     delivery_state: Int8 = 0
     delivery_count: Int16 = 0
 
 
-class PartitionData(Struct, kw_only=True):
+class PartitionData(Struct, kw_only=True, gc=False):
     partition: Int32 = 0
     state_epoch: Int32 = 0
     leader_epoch: Int32 = 0
@@ -43,7 +43,7 @@ class PartitionData(Struct, kw_only=True):
     state_batches: list[StateBatch] = []
 
 
-class WriteStateData(Struct, kw_only=True):
+class WriteStateData(Struct, kw_only=True, gc=False):
     topic_id: UUID = NO_UUID
     partitions: list[PartitionData] = []
 

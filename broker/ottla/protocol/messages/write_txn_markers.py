@@ -7,17 +7,17 @@ from msgspec import Struct
 from ottla.protocol.schema import Int8, Int16, Int32, Int64, Wire
 
 
-class WritableTxnMarkerPartitionResult(Struct, kw_only=True):
+class WritableTxnMarkerPartitionResult(Struct, kw_only=True, gc=False):
     partition_index: Int32 = 0
     error_code: Int16 = 0
 
 
-class WritableTxnMarkerTopicResult(Struct, kw_only=True):
+class WritableTxnMarkerTopicResult(Struct, kw_only=True, gc=False):
     name: str = ""
     partitions: list[WritableTxnMarkerPartitionResult] = []
 
 
-class WritableTxnMarkerResult(Struct, kw_only=True):
+class WritableTxnMarkerResult(Struct, kw_only=True, gc=False):
     producer_id: Int64 = 0
     topics: list[WritableTxnMarkerTopicResult] = []
 
@@ -30,12 +30,12 @@ class WriteTxnMarkersResponse(Struct, kw_only=True):
     markers: list[WritableTxnMarkerResult] = []
 
 
-class WritableTxnMarkerTopic(Struct, kw_only=True):
+class WritableTxnMarkerTopic(Struct, kw_only=True, gc=False):
     name: str = ""
     partition_indexes: list[Int32] = []
 
 
-class WritableTxnMarker(Struct, kw_only=True):
+class WritableTxnMarker(Struct, kw_only=True, gc=False):
     producer_id: Int64 = 0
     producer_epoch: Int16 = 0
     transaction_result: bool = False
