@@ -4,12 +4,13 @@ Apart from its HTTP port, a broker touches a socket, its data, a thread or the t
 through this package. That is what lets the simulator run the real broker.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 from uuid import UUID
 
 from ottla.host.clock import Clock
 from ottla.host.disk import Disk
+from ottla.host.memory import MemoryBudgets
 from ottla.host.network import Network
 
 
@@ -19,6 +20,7 @@ class Host:
     disk: Disk
     network: Network
     random: Random
+    memory: MemoryBudgets = field(default_factory=MemoryBudgets)
 
     def new_uuid(self) -> UUID:
         return UUID(int=self.random.getrandbits(128), version=4)

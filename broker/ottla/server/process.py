@@ -17,6 +17,7 @@ from ottla.host import Host
 from ottla.host.clock import Clock
 from ottla.host.descriptors import descriptor_budget
 from ottla.host.files import RealDisk
+from ottla.host.memory import memory_budgets, memory_limit_bytes
 from ottla.host.sockets import SocketNetwork
 from ottla.log.identity import DataDirectoryError
 from ottla.raft.storage import MetadataLogError
@@ -50,7 +51,8 @@ async def _serve(config: BrokerConfig, most_sockets: int | None) -> None:
     try:
         disk = RealDisk()
         network = SocketNetwork(config.queued_max_request_bytes)
-        broker = Broker(config, Host(Clock(), disk, network, Random()))
+        memory = memory_budgets(memory_limit_bytes())
+        broker = Broker(config, Host(Clock(), disk, network, Random(), memory))
         broker.listeners.most_sockets = most_sockets
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, broker.stop)
