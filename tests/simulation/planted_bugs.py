@@ -60,9 +60,9 @@ def accept_metadata_before_the_sync(patch):
 def shrink_the_isr_locally(patch):
     propose = Leader._propose
 
-    def act_without_asking(leader, isr, joining):
-        if joining:
-            propose(leader, isr, joining)
+    def act_without_asking(leader, isr, joining, *successor):
+        if joining or successor:
+            propose(leader, isr, joining, *successor)
         else:
             leader.state = replace(leader.state, isr=isr)
             leader.advance()
@@ -168,3 +168,7 @@ def move_what_a_person_placed(patch):
 def let_a_broker_stop_whatever_the_isr(patch):
     patch(standing, "_count", lambda *_: None)
     patch(standing, "_quorum_objects", lambda *_: False)
+
+
+def hand_over_without_waiting_for_the_successor(patch):
+    patch(Leader, "has_committed_writes", True)

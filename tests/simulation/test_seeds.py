@@ -39,6 +39,7 @@ SYMPTOMS = {
     bugs.drop_the_old_replica_before_the_new_one_is_in_sync: "drops a replica too early",
     bugs.delete_a_replica_as_soon_as_its_move_begins: NOT_ON_DISK,
     bugs.move_what_a_person_placed: "moves hand-placed",
+    bugs.hand_over_without_waiting_for_the_successor: "a planned change of leader loses",
     bugs.let_a_broker_stop_whatever_the_isr: "was told that it may stop",
 }
 # The usual mix takes ten seeds or more to meet these bugs, and only the long tests wait for that.
@@ -46,6 +47,7 @@ FAULTS_NEEDED = {
     bugs.let_an_emptied_disk_lead: ("crash", "power_loss_everywhere", "emptied_disk"),
     bugs.trust_the_page_cache_after_a_failed_sync: ("failing_syncs", "power_loss"),
     bugs.remove_a_tombstone_before_every_replica_has_passed_it: ("crash", "pause"),
+    bugs.hand_over_without_waiting_for_the_successor: ("graceful_stop", "slow_disk"),
 }
 
 
@@ -83,6 +85,7 @@ def test_the_seeds_are_clean_and_eventful():
         "deletions of records",
         "leader elections with an empty ISR",
         "metadata snapshots installed",
+        "planned changes of leader",
         "repairs from a peer",
         "replicas added by hand",
         "replicas added by the controller",

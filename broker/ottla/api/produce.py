@@ -164,6 +164,10 @@ class Produce:
             raise ApiError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE)
         leader = partition.require_leader()
         result.log_start_offset = leader.log.visible_start_offset
+        if acks and leader.holds_writes:
+            pending.outstanding[id(result)] = result
+            leader.refuse_after_hold(partial(self._on_done, pending, result))
+            return
         version = 0 if pending.admission is None else pending.admission.require(partition, batch)
         appended = leader.append(batch, acks == ACKS_ALL, version)
         result.base_offset = appended.base_offset
@@ -173,6 +177,8 @@ class Produce:
         if appended.record_count:
             traffic.bytes_in += len(batch)
             traffic.records_in += appended.record_count
+        if acks == 1:
+            partition.acks_1_end_offset = leader.log.end_offset
         if acks:
             # A duplicate waits too: its first copy may not be safe yet.
             pending.outstanding[id(result)] = result

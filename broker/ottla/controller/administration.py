@@ -7,8 +7,9 @@ from typing import assert_never
 from ottla.config import BrokerConfig
 from ottla.controller import settings
 from ottla.controller.brokers import Brokers
+from ottla.controller.leader_changes import LeaderChanges
 from ottla.controller.loads import Loads
-from ottla.controller.partitions import with_leader, with_move
+from ottla.controller.partitions import with_move
 from ottla.controller.topics import Topics
 from ottla.metadata import changes
 from ottla.metadata.image import ClusterImage, asks_to_drain
@@ -40,12 +41,14 @@ class Administration:
         image: ClusterImage,
         topics: Topics,
         brokers: Brokers,
+        leader_changes: LeaderChanges,
         voter_ids: Collection[int],
     ) -> None:
         self._config = config
         self._image = image
         self._topics = topics
         self._brokers = brokers
+        self._leader_changes = leader_changes
         self._voter_ids = voter_ids
 
     def decide(self, change: changes.Change) -> list[MetadataRecord]:
@@ -142,11 +145,11 @@ class Administration:
             state = self._brokers.settle(key, state, unclean=True)
             if state.leader == NO_LEADER:
                 raise ApiError(ErrorCode.ELIGIBLE_LEADERS_NOT_AVAILABLE)
-        elif state.replicas[0] in state.isr:
-            state = with_leader(state, state.replicas[0])
-        else:
+            return [PartitionChanged(*key, state)]
+        if state.replicas[0] not in state.isr:
             raise ApiError(ErrorCode.PREFERRED_LEADER_NOT_AVAILABLE)
-        return [PartitionChanged(*key, state)]
+        self._leader_changes.want(key, state.replicas[0])
+        return []
 
     def _unregister(self, node_id: int) -> list[MetadataRecord]:
         image = self._image

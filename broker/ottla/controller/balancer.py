@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ottla.config import BrokerConfig
 from ottla.controller.loads import Loads, Replicas
-from ottla.controller.partitions import with_leader, with_move
+from ottla.controller.partitions import with_move
 from ottla.controller.spread import Plan, spread_leaders, spread_replicas
 from ottla.metadata.image import ClusterImage
 from ottla.metadata.records import (
@@ -76,11 +76,11 @@ class Balancer:
                 return
         self._rounds_until_ms = max(self._rounds_until_ms, now_ms)
 
-    def restore_leaders(self, now_ms: int) -> list[MetadataRecord]:
-        config, records = self._config(), list[MetadataRecord]()
+    def leaders_to_restore(self, now_ms: int) -> dict[PartitionKey, int]:
+        config, preferred_leaders = self._config(), dict[PartitionKey, int]()
         interval_ms = 1000 * config.leader_imbalance_check_interval_seconds
         if not config.auto_leader_rebalance_enable or now_ms - self._restored_at_ms < interval_ms:
-            return []
+            return {}
         self._restored_at_ms = now_ms
         for key in list(self._usurped):
             state = self._image.partition(key)
@@ -89,10 +89,10 @@ class Balancer:
             elif (
                 (preferred := state.replicas[0]) not in self._image.draining
                 and self._unchanged_for_ms(preferred, now_ms) >= interval_ms
-                and len(records) < MAX_ELECTIONS_AT_ONCE
+                and len(preferred_leaders) < MAX_ELECTIONS_AT_ONCE
             ):
-                records.append(PartitionChanged(*key, with_leader(state, preferred)))
-        return records
+                preferred_leaders[key] = preferred
+        return preferred_leaders
 
     def move_replicas(self, now_ms: int) -> list[MetadataRecord]:
         if not now_ms - ROUND_EVERY_MS >= self._round_at_ms <= self._rounds_until_ms:

@@ -1,7 +1,7 @@
 """Brokers coming and going, and what that means for the partitions that they hold."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
@@ -17,7 +17,7 @@ from ottla.metadata.records import (
     PartitionState,
     Registration,
 )
-from ottla.metadata.requests import ChangeIsrs, Heartbeat, Register, ReplicaReport
+from ottla.metadata.requests import ChangeIsrs, Heartbeat, Laggards, Register, ReplicaReport
 from ottla.protocol.errors import ApiError, ErrorCode
 
 logger = logging.getLogger(__name__)
@@ -47,11 +47,15 @@ class Brokers:
                 message = f"a broker with id {profile.node_id} is running on another disk"
                 raise ApiError(ErrorCode.DUPLICATE_BROKER_REGISTRATION, message)
             transition = partitions.after_lost_log
-        return self._remove(Registration(profile, request.previous_epoch + 1, True), transition)
+        fenced = Registration(profile, request.previous_epoch + 1, True)
+        return self._remove(fenced, lambda _, state: transition(state, profile.node_id))
 
-    def fence(self, node_id: int) -> list[MetadataRecord]:
-        fenced = replace(self._image.brokers[node_id], fenced=True)
-        return self._remove(fenced, partitions.after_departure)
+    def fence(self, node_id: int, laggards: Iterable[Laggards] = ()) -> list[MetadataRecord]:
+        by_key = {each.key: each.node_ids for each in laggards}
+        return self._remove(
+            replace(self._image.brokers[node_id], fenced=True),
+            lambda key, state: partitions.after_planned_stop(state, node_id, by_key.get(key, ())),
+        )
 
     def heartbeat(self, request: Heartbeat, now_ms: int, reachable: bool) -> list[MetadataRecord]:
         registration = self._image.brokers.get(request.node_id)
@@ -62,7 +66,7 @@ class Brokers:
         if request.stopping:
             if not registration.fenced:
                 logger.info("Broker %d is stopping, and hands over", request.node_id)
-            return [] if registration.fenced else self.fence(request.node_id)
+            return [] if registration.fenced else self.fence(request.node_id, request.laggards)
         if registration.fenced and request.knows_it_is_fenced and reachable:
             return [BrokerChanged(replace(registration, fenced=False))]
         return []
@@ -95,7 +99,10 @@ class Brokers:
                 if node in state.isr or self._may_join(node, proposal.joining[node])
             )
             # Written even if nobody may join, so that a late copy of the proposal cannot succeed.
-            records.append(PartitionChanged(*proposal.key, partitions.with_isr(state, isr)))
+            state = partitions.with_isr(state, isr)
+            if proposal.successor in isr:
+                state = partitions.with_leader(state, proposal.successor)
+            records.append(PartitionChanged(*proposal.key, state))
         return records
 
     def settle(
@@ -135,12 +142,14 @@ class Brokers:
         return self._image.is_live(node_id) and self._image.brokers[node_id].epoch == broker_epoch
 
     def _remove(
-        self, fenced: Registration, transition: Callable[[PartitionState, int], PartitionState]
+        self,
+        fenced: Registration,
+        transition: Callable[[PartitionKey, PartitionState], PartitionState],
     ) -> list[MetadataRecord]:
         node_id = fenced.profile.node_id
         self._reports.pop(node_id, None)
         records: list[MetadataRecord] = [BrokerChanged(fenced)]
         for key, state in self._image.partitions():
-            if (changed := transition(state, node_id)) is not state:
+            if (changed := transition(key, state)) is not state:
                 records.append(PartitionChanged(*key, changed))
         return records

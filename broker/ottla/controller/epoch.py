@@ -1,7 +1,7 @@
 """One epoch in charge. Its image runs ahead of the committed one, and ends with the epoch."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import assert_never
 
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from ottla.controller import narration, standing
 from ottla.controller.administration import Administration
 from ottla.controller.balancer import Balancer
 from ottla.controller.brokers import Brokers
+from ottla.controller.leader_changes import AskLeader, LeaderChanges
 from ottla.controller.quorum_report import describe_quorum
 from ottla.controller.topics import Topics
 from ottla.controller.voters import next_voters
@@ -39,6 +40,8 @@ from ottla.raft.quorum import Quorum
 logger = logging.getLogger(__name__)
 
 PRODUCER_ID_BLOCK = 1000
+# Longer than a leader holds writes for one attempt, so that producers get a turn in between.
+HAND_OVER_RETRY_MS = 3000
 
 
 class Controller:
@@ -50,6 +53,7 @@ class Controller:
         image: ClusterImage,
         peers: Peers,
         ticker: Ticker,
+        ask_leader: AskLeader,
     ) -> None:
         self._host = host
         self._from_file = from_file
@@ -64,6 +68,10 @@ class Controller:
         self._brokers = Brokers(lambda: self._config, image, now_ms)
         self._topics = Topics(lambda: self._config, image)
         self._balancer = Balancer(lambda: self._config, image, now_ms)
+        self._leader_changes = LeaderChanges(image, ask_leader)
+        # Moves that wait only for their leader to hand over, with when it was last asked to.
+        self._ending_moves: dict[PartitionKey, int] = {}
+        self._end_moves([key for key, state in image.partitions() if state.move is not None])
         # The default may differ from that of the last controller.
         self._write(self._topics.follow_min_isr(image.topics.values()))
         self._propose()
@@ -101,10 +109,14 @@ class Controller:
         self._propose()
 
     def balance(self) -> None:
-        self._write(self._balancer.move_replicas(self._ticker.awake_ms))
-        if restored := self._balancer.restore_leaders(self._ticker.awake_ms):
+        now_ms = self._ticker.awake_ms
+        self._write(self._balancer.move_replicas(now_ms))
+        long_ago_ms = now_ms - HAND_OVER_RETRY_MS
+        self._end_moves([key for key, at_ms in self._ending_moves.items() if at_ms <= long_ago_ms])
+        if restored := self._balancer.leaders_to_restore(now_ms):
             logger.info("Giving %d partitions back to their preferred leaders", len(restored))
-            self._write(restored)
+        for key, preferred in restored.items():
+            self._leader_changes.want(key, preferred)
         self._propose()
 
     def keep_voters(self) -> None:
@@ -195,7 +207,12 @@ class Controller:
         self._topics.check_growth(c for c in request.changes if isinstance(c, AddPartitions))
         voter_ids = [voter.node_id for voter in self._quorum.node.log.voting]
         administration = Administration(
-            lambda: self._config, self._image, self._topics, self._brokers, voter_ids
+            lambda: self._config,
+            self._image,
+            self._topics,
+            self._brokers,
+            self._leader_changes,
+            voter_ids,
         )
         refusals: Refusals = {}
         for position, change in enumerate(request.changes):
@@ -205,6 +222,7 @@ class Controller:
                 refusals[position] = (error.code, error.message)
             else:
                 self._write([] if request.validate_only else records)
+        self._write(self._leader_changes.ask_leaders())
         if self._unproposed:
             self._write([RequestServed(request.request_id, refusals)])
         else:
@@ -225,8 +243,17 @@ class Controller:
                     self._write(self._topics.follow_min_isr([image.topics[name]]))
                 case SettingsChanged(Subject.BROKER, ""):
                     self._write(self._topics.follow_min_isr(image.topics.values()))
-        if moving and (ended := self._topics.end_moves(moving)):
-            self._write(ended)
+        if moving:
+            self._end_moves(moving)
+
+    def _end_moves(self, keys: Collection[PartitionKey]) -> None:
+        ended, successors = self._topics.end_moves(keys)
+        for key in keys:
+            self._ending_moves.pop(key, None)
+        for key, successor in successors.items():
+            self._ending_moves[key] = self._ticker.awake_ms
+            self._leader_changes.want(key, successor)
+        self._write(ended)
 
     def _apply(self, record: MetadataRecord) -> None:
         narration.tell(self._image, record)
@@ -243,6 +270,7 @@ class Controller:
 
     def _propose(self) -> None:
         """As one entry, so that all that was decided together commits together."""
+        self._write(self._leader_changes.ask_leaders())
         if self._unproposed:
             self._news.tell()
             records, self._unproposed = self._unproposed, []

@@ -3,7 +3,7 @@
 The invariant: each member of `isr` and of `eligible` holds every committed record.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from msgspec.structs import replace
 
@@ -47,7 +47,10 @@ def with_move(state: PartitionState, move: Move) -> PartitionState:
 
 
 def after_move(state: PartitionState, configured_min_isr: int) -> PartitionState:
-    """End the move, if that leaves no fewer copies in sync than there were, or are to be."""
+    """End the move, if that leaves no fewer copies in sync than there were, or are to be.
+
+    Where the result has another leader, that leader has to be handed the partition first.
+    """
     assert state.move is not None
     target, min_isr = state.target, min(configured_min_isr, len(state.target))
     ended = replace(state, replicas=target, move=None, pinned=state.pinned or state.move.pins)
@@ -73,6 +76,23 @@ def after_departure(state: PartitionState, node_id: int) -> PartitionState:
         return state
     successor = next((node for node in state.replicas if node in state.isr), NO_LEADER)
     return replace(state, leader=successor, leader_epoch=state.leader_epoch + 1)
+
+
+def after_planned_stop(
+    state: PartitionState, node_id: int, laggards: Collection[int]
+) -> PartitionState:
+    """The laggards lack records that the stopping broker may have acknowledged as the leader."""
+    if state.leader != node_id or not laggards:
+        return after_departure(state, node_id)
+    if ready := [n for n in state.replicas if n in state.isr and n not in (node_id, *laggards)]:
+        return after_departure(with_leader(state, ready[0]), node_id)
+    # The laggards hold every committed record, so they lead if the broker returns without its log.
+    state = replace(_in_new_epoch(with_isr(state, ())), leader=NO_LEADER)
+    return replace(
+        state,
+        eligible=tuple(node for node in state.eligible if node not in laggards),
+        doubtful=state.doubtful + tuple(node for node in state.eligible if node in laggards),
+    )
 
 
 def after_lossy_stop(state: PartitionState, node_id: int) -> PartitionState:

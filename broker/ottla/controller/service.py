@@ -1,15 +1,27 @@
 """Runs the controller for as long as this broker is in charge of the metadata quorum."""
 
+from contextlib import suppress
+
+from msgspec.structs import replace
+
 from ottla.config import BrokerConfig
 from ottla.controller.epoch import Controller
+from ottla.controller.leader_changes import AskLeader
 from ottla.host import Host
 from ottla.host.ticker import Ticker
+from ottla.metadata.changes import Elect
 from ottla.metadata.image import ClusterImage
-from ottla.metadata.requests import ControllerReply, ControllerRequest
+from ottla.metadata.requests import ControllerReply, ControllerRequest, MakeChanges
 from ottla.metadata.view import MetadataView
 from ottla.peers.directory import Peers
 from ottla.protocol.errors import ApiError, ErrorCode
 from ottla.raft.quorum import Quorum
+
+ELECTION_WAIT_MS = 3000
+NOT_CAUGHT_UP = (
+    ErrorCode.PREFERRED_LEADER_NOT_AVAILABLE,
+    "The preferred leader did not catch up in time.",
+)
 
 
 class ControllerService:
@@ -21,6 +33,7 @@ class ControllerService:
         view: MetadataView,
         peers: Peers,
         ticker: Ticker,
+        ask_leader: AskLeader,
     ) -> None:
         self._host = host
         self._config = config
@@ -28,6 +41,7 @@ class ControllerService:
         self._view = view
         self._peers = peers
         self._ticker = ticker
+        self._ask_leader = ask_leader
         self._controller: Controller | None = None
         self._earlier_unclean_elections = 0
         quorum.on_leadership.append(self._on_leadership)
@@ -48,7 +62,35 @@ class ControllerService:
             raise ApiError(ErrorCode.NOT_CONTROLLER)
         reply = self._controller.handle(request)
         await self._quorum.committed()
+        if isinstance(request, MakeChanges):
+            return await self._await_elections(request, reply)
         return reply
+
+    async def _await_elections(
+        self, request: MakeChanges, reply: ControllerReply
+    ) -> ControllerReply:
+        """A preferred leader is elected only when the old one hands over, after the decision."""
+        pending = {
+            position: change
+            for position, change in enumerate(request.changes)
+            if isinstance(change, Elect) and not change.unclean and position not in reply.refusals
+        }
+
+        def are_done() -> bool:
+            for position, change in list(pending.items()):
+                topic = self._view.image.topics.get(change.topic)
+                state = topic and self._view.image.partition((topic.id, change.index))
+                if state and state.leader == state.replicas[0]:
+                    del pending[position]
+            return not pending
+
+        if not pending:
+            return reply
+        with suppress(TimeoutError):
+            async with self._host.clock.timeout(ELECTION_WAIT_MS):
+                await self._view.until(are_done)
+        refusals = reply.refusals | dict.fromkeys(pending, NOT_CAUGHT_UP)
+        return replace(reply, index=self._view.applied_index, refusals=refusals)
 
     def _on_leadership(self) -> None:
         self._earlier_unclean_elections = self.unclean_elections
@@ -56,7 +98,13 @@ class ControllerService:
         if self._quorum.node.in_charge:
             image = ClusterImage.from_bytes(self._view.snapshot())
             self._controller = Controller(
-                self._config, self._host, self._quorum, image, self._peers, self._ticker
+                self._config,
+                self._host,
+                self._quorum,
+                image,
+                self._peers,
+                self._ticker,
+                self._ask_leader,
             )
             self._controller.fence_the_absent()
 

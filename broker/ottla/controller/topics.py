@@ -119,14 +119,20 @@ class Topics:
             )
         return records
 
-    def end_moves(self, keys: Iterable[PartitionKey]) -> list[MetadataRecord]:
+    def end_moves(
+        self, keys: Iterable[PartitionKey]
+    ) -> tuple[list[MetadataRecord], dict[PartitionKey, int]]:
+        """Also returns the successor of each leader that must hand over before its move ends."""
         records: list[MetadataRecord] = []
+        successors: dict[PartitionKey, int] = {}
         for key in keys:
             if (state := self._image.partition(key)) is not None and state.move is not None:
                 min_isr = self._min_isr(self._image.topics_by_id[key[0]].config)
-                if (ended := after_move(state, min_isr)) is not state:
+                if (ended := after_move(state, min_isr)).leader != state.leader:
+                    successors[key] = ended.leader
+                elif ended is not state:
                     records.append(PartitionChanged(*key, ended))
-        return records
+        return records, successors
 
     def fault_in(self, replicas: list[int], kept: Collection[int] = ()) -> str | None:
         """What is wrong with the brokers that a person chose for one partition."""

@@ -5,7 +5,7 @@ from uuid import UUID
 from msgspec import Struct
 
 from ottla.metadata.changes import Change
-from ottla.metadata.records import BrokerProfile, PartitionKey, Refusals
+from ottla.metadata.records import NO_LEADER, BrokerProfile, PartitionKey, Refusals
 from ottla.peers.wire import Message
 from ottla.protocol import NO_UUID
 from ottla.protocol.describe_brokers import DescribeBrokersResponse
@@ -27,6 +27,13 @@ class ReplicaReport(Struct, array_like=True, frozen=True):
     tip: tuple[int, int] | None  # The last epoch and end of what is durable; None if damaged.
 
 
+class Laggards(Struct, array_like=True, frozen=True):
+    """Followers that lack records of a leader that is stopping, and so must not succeed it."""
+
+    key: PartitionKey
+    node_ids: tuple[int, ...]
+
+
 class Heartbeat(Message, frozen=True):
     node_id: int
     broker_epoch: int
@@ -34,6 +41,7 @@ class Heartbeat(Message, frozen=True):
     knows_it_is_fenced: bool
     stopping: bool
     reports: list[ReplicaReport]
+    laggards: tuple[Laggards, ...] = ()
 
 
 class IsrProposal(Struct, array_like=True, frozen=True):
@@ -42,11 +50,25 @@ class IsrProposal(Struct, array_like=True, frozen=True):
     isr: tuple[int, ...]
     # The broker epoch under which each new member caught up (KIP-903).
     joining: dict[int, int]
+    # A member that holds all that the leader has acknowledged, and is to lead in its place.
+    successor: int = NO_LEADER
 
 
 class ChangeIsrs(Message, frozen=True):
     leader_id: int
     proposals: list[IsrProposal]
+
+
+class Succession(Struct, array_like=True, frozen=True):
+    key: PartitionKey
+    leader_epoch: int
+    successor: int
+
+
+class HandOver(Message, frozen=True):
+    """The controller asks a leader to propose these successors. It is not answered."""
+
+    successions: list[Succession]
 
 
 class NewTopic(Struct, array_like=True, frozen=True):

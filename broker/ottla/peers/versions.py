@@ -5,7 +5,8 @@ from ottla.protocol.errors import ApiError, ErrorCode
 Versions = tuple[int, int]  # The oldest and the newest that a broker speaks.
 
 # A release that adds a message raises the newest, and sends it only where that was agreed.
-PEER_VERSIONS: Versions = (1, 1)
+PEER_VERSIONS: Versions = (1, 2)
+FIRST_VERSION_WITH_HAND_OVER = 2
 
 
 def agree(ours: Versions, theirs: Versions) -> int:

@@ -2,5 +2,5 @@
 
 `replicas` follows the metadata and gives each `partition` its role. A `leader` moves the high
 watermark and proposes ISR changes. Records travel from a leader's `feed` to a follower's `fetcher`,
-under a `throttle` while it is being moved.
+under a `throttle` while it is being moved. `hand_over` prepares each planned change of leader.
 """

@@ -25,6 +25,7 @@ class IsrKeeper:
         max_lag_ms: int,
     ) -> None:
         self.node_id = node_id
+        self.stopping = False
         self.commit_durations = Histogram()
         self.stopwatch_ms = ticker.clock.stopwatch_ms
         self._view = view

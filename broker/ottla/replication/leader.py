@@ -8,7 +8,7 @@ from typing import Protocol
 from ottla.host.histogram import Histogram
 from ottla.log.epochs import NO_EPOCH
 from ottla.log.log import Appended, Log
-from ottla.metadata.records import PartitionKey, PartitionState
+from ottla.metadata.records import NO_LEADER, PartitionKey, PartitionState
 from ottla.metadata.requests import IsrProposal
 from ottla.protocol.errors import ApiError, ErrorCode
 
@@ -31,6 +31,7 @@ class Surroundings(Protocol):
     """What the leaders on one broker share."""
 
     node_id: int
+    stopping: bool
     commit_durations: Histogram
     stopwatch_ms: Callable[[], float]
 
@@ -79,6 +80,11 @@ class Leader:
         self._surroundings = surroundings
         self._awaiting_commit: deque[tuple[int, Done]] = deque()
         self._awaiting_sync: deque[tuple[int, Done]] = deque()
+        self._holds = 0  # Hand-overs in progress.
+        self._held: list[Done] = []
+        self._taken_offset = (
+            log.end_offset
+        )  # The end of the last batch that a producer was let add.
         self._timed: tuple[int, float] | None = None  # A batch's end, and when it was appended.
         surroundings.watch_lag(self)
         if log.high_watermark < state.start_offset <= log.end_offset:
@@ -90,6 +96,18 @@ class Leader:
     def below_min_isr(self) -> bool:
         return len(self.state.isr) < self.state.min_isr
 
+    @property
+    def holds_writes(self) -> bool:
+        return self._holds > 0 or self._surroundings.stopping
+
+    @property
+    def has_proposed_successor(self) -> bool:
+        return self.proposal is not None and self.proposal.successor != NO_LEADER
+
+    @property
+    def has_committed_writes(self) -> bool:
+        return self.log.high_watermark >= self._taken_offset
+
     def append(
         self, batch: memoryview | bytearray, needs_min_isr: bool, transaction_version: int = 0
     ) -> Appended:
@@ -97,6 +115,8 @@ class Leader:
             self._require_min_isr()
         old_end_offset = self.log.end_offset
         appended = self.log.append_as_leader(batch, self.state.leader_epoch, transaction_version)
+        if not self.holds_writes:  # With acks=0 nobody waits, so those writes are never held.
+            self._taken_offset = self.log.end_offset
         self._offer_to_followers(old_end_offset)
         return appended
 
@@ -142,10 +162,45 @@ class Leader:
                 self._awaiting_commit.popleft()[1](ErrorCode.REQUEST_TIMED_OUT)
 
     def when_synced(self, end_offset: int, done: Done) -> None:
-        if end_offset <= self.log.durable_offset:
+        if self.has_proposed_successor:
+            # The controller may elect the successor at any moment, without this record.
+            self.when_committed(end_offset, done)
+        elif end_offset <= self.log.durable_offset:
             done(ErrorCode.NONE)
         else:
             self._awaiting_sync.append((end_offset, done))
+
+    def hold_writes(self) -> None:
+        self._holds += 1
+
+    def release_writes(self) -> None:
+        self._holds -= 1
+        if not self.holds_writes:
+            self._refuse_held()
+
+    def refuse_after_hold(self, done: Done) -> None:
+        """A write that came during a hand-over is refused at its end, when the leader is known."""
+        self._held.append(done)
+
+    def laggards(self) -> tuple[int, ...]:
+        """The followers that are not known to hold every write that was taken from producers."""
+        committed = self.has_committed_writes
+        return tuple(
+            node_id
+            for node_id, follower in self.followers.items()
+            if follower.durable_offset < self._taken_offset
+            and not (committed and self.state.counts_on(node_id))
+        )
+
+    def successors(self) -> list[int]:
+        """The followers that could lead now and lose nothing, the preferred first."""
+        laggards = self.laggards()
+        return [node for node in self.followers if node in self.state.isr and node not in laggards]
+
+    def propose_successor(self, node_id: int) -> None:
+        assert self.holds_writes
+        assert self.proposal is None
+        self._propose(self.state.isr, {}, node_id)
 
     def on_follower_offset(self, node_id: int, broker_epoch: int, durable_offset: int) -> None:
         """The follower's log is a prefix of ours, and durable up to here."""
@@ -235,6 +290,12 @@ class Leader:
         self.proposal = None
         _fail(self._awaiting_commit, ErrorCode.NOT_LEADER_OR_FOLLOWER)
         _fail(self._awaiting_sync, ErrorCode.NOT_LEADER_OR_FOLLOWER)
+        self._refuse_held()
+
+    def _refuse_held(self) -> None:
+        held, self._held = self._held, []
+        for done in held:
+            done(ErrorCode.NOT_LEADER_OR_FOLLOWER)
 
     def _require_min_isr(self) -> None:
         if self.below_min_isr:
@@ -252,8 +313,10 @@ class Leader:
             if follower.subscriber is not None:
                 follower.subscriber.on_records(self)
 
-    def _propose(self, isr: tuple[int, ...], joining: dict[int, int]) -> None:
-        self.proposal = IsrProposal(self.key, self.state.partition_epoch, isr, joining)
+    def _propose(
+        self, isr: tuple[int, ...], joining: dict[int, int], successor: int = NO_LEADER
+    ) -> None:
+        self.proposal = IsrProposal(self.key, self.state.partition_epoch, isr, joining, successor)
         self._surroundings.propose(self)
 
 

@@ -123,6 +123,7 @@ class Broker:
 
     async def _hand_over(self, member: Member) -> None:
         clock, node = self.host.clock, member.quorum.node
+        await member.hand_overs.prepare_to_stop()
         # By then the controller would have fenced this broker anyway, if there is one.
         with suppress(TimeoutError):
             async with clock.timeout(self.config.broker_session_timeout_ms):

@@ -20,15 +20,18 @@ from ottla.metadata.records import (
     BrokerRemoved,
     MetadataRecord,
 )
+from ottla.metadata.requests import HandOver
 from ottla.metadata.settings import LiveSettings
 from ottla.metadata.topic_rules import OFFSETS_TOPIC
 from ottla.metadata.view import MetadataView
 from ottla.peers.directory import Peers
+from ottla.peers.versions import FIRST_VERSION_WITH_HAND_OVER
 from ottla.peers.wire import Identity
 from ottla.raft.node import RaftNode
 from ottla.raft.quorum import Quorum
 from ottla.raft.storage import RaftStorage
 from ottla.replication.backlog import Backlogs
+from ottla.replication.hand_over import HandOvers
 from ottla.replication.isr import IsrKeeper
 from ottla.replication.replicas import Replicas
 from ottla.runtime.shards import Shards
@@ -65,14 +68,19 @@ class Member:
         self.quotas = Quotas(config, host.clock, view)
         self.peers = peers = Peers(host, tasks, identity, config.seeds, lambda: node.log.lineage)
         self.quorum = Quorum(node, storage, view, peers, ticker, config.metadata_snapshot_entries)
-        self.controller = ControllerService(config, host, self.quorum, view, peers, ticker)
+        self.controller = ControllerService(
+            config, host, self.quorum, view, peers, ticker, self._ask_leader
+        )
         self.channel = channel = ControllerChannel(host.clock, peers, view, self.controller.handle)
         self.isr_keeper = isr_keeper = IsrKeeper(
             config.node_id, view, channel, ticker, config.replica_lag_time_max_ms
         )
         self.replicas = replicas = Replicas(settings, host, tasks, store, view, peers, isr_keeper)
         self.backlogs = Backlogs(host, replicas)
-        self.membership = Membership(config, host.clock, profile, view, channel, replicas)
+        self.hand_overs = HandOvers(config, host.clock, tasks, replicas, isr_keeper)
+        self.membership = Membership(
+            config, host.clock, profile, view, channel, replicas, self.hand_overs
+        )
         peers.on_disowned = self.membership.on_disowned
         self.groups = Shards(
             host,
@@ -105,6 +113,15 @@ class Member:
         self.ticker.stop()
         self.replicas.stop()
         await self.tasks.close()
+
+    def _ask_leader(self, node_id: int, request: HandOver) -> bool:
+        if node_id == self.peers.identity.node_id:
+            self.hand_overs.on_request(request)
+        elif 0 < (link := self.peers.link(node_id)).version < FIRST_VERSION_WITH_HAND_OVER:
+            return False
+        else:
+            link.send(request)
+        return True
 
     def _on_new_controller(self) -> None:
         self.channel.point_to(self.quorum.node.leader_id)

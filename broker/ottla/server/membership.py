@@ -12,6 +12,7 @@ from ottla.metadata.records import BrokerProfile, MetadataRecord, Registration
 from ottla.metadata.requests import Heartbeat, Register
 from ottla.metadata.view import MetadataView
 from ottla.protocol.errors import ApiError, ErrorCode
+from ottla.replication.hand_over import HandOvers
 from ottla.replication.replicas import Replicas
 
 logger = logging.getLogger(__name__)
@@ -33,6 +34,7 @@ class Membership:
         view: MetadataView,
         channel: ControllerChannel,
         replicas: Replicas,
+        hand_overs: HandOvers,
     ) -> None:
         self.serving = False
         self._config = config
@@ -41,6 +43,7 @@ class Membership:
         self._view = view
         self._channel = channel
         self._replicas = replicas
+        self._hand_overs = hand_overs
         self._epoch = 0
         self._stopping = False
         self._beat_now = asyncio.Event()
@@ -87,7 +90,8 @@ class Membership:
             self._beat_now.clear()
             fenced = not self._view.image.is_live(node_id)
             reports = self._replicas.reports()
-            heartbeat = Heartbeat(node_id, self._epoch, fenced, self._stopping, reports)
+            laggards = self._hand_overs.laggards() if self._stopping else ()
+            heartbeat = Heartbeat(node_id, self._epoch, fenced, self._stopping, reports, laggards)
             timer = self._clock.call_later(config.broker_heartbeat_interval_ms, self.beat_now)
             # Waiting for the outcome would let a slow commit look like silence.
             with suppress(ApiError):

@@ -7,7 +7,7 @@ from typing import TypeVar
 import msgspec
 
 from ottla.host.network import Connection
-from ottla.metadata.requests import ControllerRequest
+from ottla.metadata.requests import ControllerRequest, HandOver
 from ottla.peers.wire import ONE_WAY, Hello, UnknownMessage, decode_frame, encode_frame
 from ottla.protocol.errors import ApiError, ErrorCode
 from ottla.protocol.frames import MalformedFrame
@@ -29,6 +29,7 @@ _MESSAGES = msgspec.msgpack.Decoder(
     | RaftMessage
     | Positions
     | ControllerRequest
+    | HandOver
     | TransactionRequest
     | MeasureBacklogs
 )
@@ -72,6 +73,8 @@ class PeerSession:
             if not (leads and member.peers.is_outdated(hello)):
                 sender = Replica(hello.sender.node_id, hello.sender.disk_id)
                 member.quorum.on_message(sender, message)
+        elif isinstance(message, HandOver):
+            member.hand_overs.on_request(message)
         elif isinstance(message, MeasureBacklogs):
             member.tasks.spawn(self._answer(member.backlogs.measure, message, frame.call_id))
         elif isinstance(message, TransactionRequest):

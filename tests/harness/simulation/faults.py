@@ -4,6 +4,7 @@
 """
 
 from tests.harness.simulation import damage
+from tests.harness.simulation.clients.producer import Producer
 from tests.harness.simulation.losses import MAX_CLOCK_ERROR_MS
 from tests.harness.simulation.network import Cut, Death
 
@@ -31,6 +32,7 @@ class Faults:
         self._network = cluster.world.network
         self._random = cluster.world.new_random()
         self._active = []
+        self._hasty = cluster.new_client(Producer, acks=1, idempotent=False)
         weights = {
             self.crash: 4,
             self.graceful_stop: 2,
@@ -79,7 +81,9 @@ class Faults:
         if machine.running:
             self._count("graceful stop")
             broker = machine.broker
-            machine.terminate()
+            await self._write_to_the_leader_alone(machine)
+            if machine.broker is broker:
+                machine.terminate()
             await self._world.until(lambda: machine.broker is not broker, within_ms=30_000)
             await self._restart_later(machine)
 
@@ -187,6 +191,17 @@ class Faults:
     async def clock_jump(self, machine):
         self._count("clock jump", machine)
         machine.clock.wall_error_ms = self._random.randint(-MAX_CLOCK_ERROR_MS, MAX_CLOCK_ERROR_MS)
+
+    async def _write_to_the_leader_alone(self, machine):
+        """So that a hand-over begins with an acknowledged record that the followers may lack."""
+        await self._hasty.refresh()
+        led = [
+            partition
+            for partition, leader in self._hasty.leaders.items()
+            if leader.node_id == machine.node_id and partition.topic not in self._world.compacted
+        ]
+        if led:
+            await self._hasty.offer(machine, self._random.choice(led), self._hasty.new_value())
 
     def _busy(self):
         self._active = [task for task in self._active if not task.done()]

@@ -35,6 +35,10 @@ class Invariants:
         self._votes = {}  # By disk id: the last (epoch, candidate's host).
         self._accepted = {}  # By disk id: the last (epoch, index).
         self._newest = {}  # By partition key: (partition, offset, value), of the committed records.
+        self._newest_synced = {}  # The same, of what the present leader alone has acknowledged.
+        self._handed_over = {}  # By key: the old leader with its epoch, and the new epoch.
+        self._fenced_unasked = set()  # Ids of running brokers that were taken for dead.
+        world.listeners["brokers taken for dead"].append(self._fenced_unasked.add)
         world.listeners["broker starts"].append(self._watch)
         world.listeners["records committed"].append(self._on_committed)
         world.listeners["records synced by a leader"].append(self._on_synced)
@@ -56,6 +60,7 @@ class Invariants:
     def _watch(self, machine, member):
         node = member.quorum.node
         self._check_promises(machine, node)
+        self._fenced_unasked.discard(machine.node_id)
         member.quorum.on_leadership.append(lambda: self._on_leadership(machine, node))
         member.view.subscribers.insert(
             0, lambda records: self._on_applied(machine, member, records)
@@ -139,6 +144,8 @@ class Invariants:
                 old = image.partition((topic_id, index))
                 self._on_partition_change(old, state)
                 self._on_move(old, state)
+                if old.leader not in (state.leader, NO_LEADER):
+                    self._on_change_of_leader(image, (topic_id, index), old, state)
                 self._world.announce("partition changes", (topic_id, index), old, state)
                 if (newest := self._newest.get((topic_id, index))) is not None:
                     self._check_copies(*newest)
@@ -158,6 +165,26 @@ class Invariants:
             if (node_id in new.isr) != (node_id in old.isr):
                 event = "ISR joins" if node_id in new.isr else "ISR departures"
                 self._world.note(event, self._machines[node_id])
+
+    def _on_change_of_leader(self, image, key, old, new):
+        """A planned change loses nothing, not even what was acknowledged with acks=1."""
+        newest, machine = self._newest_synced.pop(key, None), self._machines[old.leader]
+        stops = (
+            machine.member is not None
+            and machine.member.membership._stopping
+            and old.leader not in self._fenced_unasked
+        )
+        if (stops or image.is_live(old.leader)) and not self._losses.may_be_damaged(machine, key):
+            self._world.note("planned changes of leader", machine)
+            self._handed_over[key] = ((old.leader, old.leader_epoch), new.leader_epoch)
+            if newest is not None:
+                self._check_successors(new, *newest)
+
+    def _check_successors(self, state, partition, offset, value):
+        for node_id in state.eligible if state.leader == NO_LEADER else [state.leader]:
+            assert self._has_copy(self._machines[node_id], partition, offset, value), (
+                f"a planned change of leader loses offset {offset} of {partition}"
+            )
 
     def _on_move(self, old, new):
         for node_id in new.replicas:
@@ -180,8 +207,13 @@ class Invariants:
 
     def _on_synced(self, partition, leader, offset, value):
         state = self.state(partition)
-        if state is not None and (state.leader, state.leader_epoch) == leader:
+        if state is None:
+            return
+        if (state.leader, state.leader_epoch) == leader:
             self._check_copy(self._machines[state.leader], partition, offset, value)
+            self._newest_synced[partition.key] = (partition, offset, value)
+        elif self._handed_over.get(partition.key) == (leader, state.leader_epoch):
+            self._check_successors(state, partition, offset, value)
 
     def _check_copies(self, partition, offset, value):
         """Whoever could be elected has the record on its disk."""
@@ -190,7 +222,12 @@ class Invariants:
                 self._check_copy(self._machines[node_id], partition, offset, value)
 
     def _check_copy(self, machine, partition, offset, value):
-        assert (
+        assert self._has_copy(machine, partition, offset, value), (
+            f"{machine} counts as holding offset {offset} of {partition}, but its disk does not"
+        )
+
+    def _has_copy(self, machine, partition, offset, value):
+        return (
             files.holds_safely(machine.disk, partition, offset, value)
             or offset < self.state(partition).start_offset
             or partition.topic in self._world.unsynced
@@ -199,7 +236,7 @@ class Invariants:
                 partition.topic in self._world.expiring
                 and files.is_expired(machine.disk, partition, offset)
             )
-        ), f"{machine} counts as holding offset {offset} of {partition}, but its disk does not"
+        )
 
     def _check_no_damage_of_its_own(self, machine):
         for replica in machine.member.replicas.partitions.values() if machine.member else ():

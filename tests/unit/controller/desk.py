@@ -37,6 +37,9 @@ class Desk:
         self.entries = 0
         self.copies = Counter()  # By broker: the replicas that it was asked to copy.
         self.refusal = None
+        self.leaders_hand_over = True  # Those of release 0.1.0 do not.
+        self.successors_catch_up = True
+        self._asked = []
         self._racks = racks
         properties = {key: str(value) for key, value in (SETTINGS | (settings or {})).items()}
         self._config = BrokerConfig.from_properties({"log.dirs": "/data"} | properties)
@@ -59,7 +62,23 @@ class Desk:
             ClusterImage.from_bytes(self.image.to_bytes()),
             SimpleNamespace(is_dead=lambda _: False),
             self._ticker,
+            self._on_hand_over,
         )
+
+    def _on_hand_over(self, leader_id, request):
+        self._asked += [(leader_id, each) for each in request.successions]
+        return self.leaders_hand_over
+
+    def _hand_over(self):
+        """Each leader does as it was asked, since every follower in an ISR is caught up here."""
+        while self._asked:
+            leader_id, asked = self._asked.pop(0)
+            state = self.image.partition(asked.key)
+            if state and state.leader_epoch == asked.leader_epoch and self.successors_catch_up:
+                proposal = requests.IsrProposal(
+                    asked.key, state.partition_epoch, state.isr, {}, asked.successor
+                )
+                self._controller.handle(requests.ChangeIsrs(leader_id, [proposal]))
 
     def _commit(self, data):
         self.entries += 1
@@ -86,7 +105,7 @@ class Desk:
         return [held[node_id] for node_id in self.image.staying]
 
     def standing(self, node_id):
-        brokers = self._controller.handle(requests.DescribeBrokers()).brokers.brokers
+        brokers = self.deliver(requests.DescribeBrokers()).brokers.brokers
         return next(broker for broker in brokers if broker.broker_id == node_id)
 
     # As brokers
@@ -102,7 +121,9 @@ class Desk:
         return requests.Register(profile, self.image.last_epochs.get(node_id, 0), lossy=False)
 
     def deliver(self, request):
-        return self._controller.handle(request)
+        reply = self._controller.handle(request)
+        self._hand_over()
+        return reply
 
     def stop(self, node_id):
         self._beat(node_id, stopping=True)
@@ -114,7 +135,7 @@ class Desk:
             if state.leader == NO_LEADER and node_id in state.replicas
         ]
         epoch = self.image.brokers[node_id].epoch
-        self._controller.handle(requests.Heartbeat(node_id, epoch, True, stopping, reports))
+        self.deliver(requests.Heartbeat(node_id, epoch, True, stopping, reports))
 
     def catch_up(self, *node_ids, chosen=lambda key: True):
         """These brokers, or all that are live, join the ISRs that they lack."""
@@ -130,13 +151,14 @@ class Desk:
                 proposal = requests.IsrProposal(key, state.partition_epoch, isr, joining)
                 by_leader.setdefault(state.leader, []).append(proposal)
         for leader_id, proposals in by_leader.items():
-            self._controller.handle(requests.ChangeIsrs(leader_id, proposals))
+            self.deliver(requests.ChangeIsrs(leader_id, proposals))
 
     def wait(self, duration_ms=QUIET_MS):
         """Time passes, and nothing gets copied."""
         for _ in range(duration_ms // TICK_MS):
             self._ticker.awake_ms += TICK_MS
             self._controller.balance()
+            self._hand_over()
 
     def settle(self):
         """Copy whatever is asked for, until the controller has been quiet for long."""
@@ -156,15 +178,15 @@ class Desk:
 
     def create(self, name, partitions=1, factor=None, on=None, config=None):
         topic = requests.NewTopic(name, config or {}, partitions, factor, on)
-        reply = self._controller.handle(requests.CreateTopics(self._host.new_uuid(), [topic]))
+        reply = self.deliver(requests.CreateTopics(self._host.new_uuid(), [topic]))
         return ErrorCode(reply.topics[0].error_code)
 
     def delete(self, name):
-        self._controller.handle(requests.DeleteTopics([self.image.topics[name].id]))
+        self.deliver(requests.DeleteTopics([self.image.topics[name].id]))
 
     def ask(self, change):
         """The error code. The message is left in `refusal`."""
-        reply = self._controller.handle(requests.MakeChanges(self._host.new_uuid(), [change]))
+        reply = self.deliver(requests.MakeChanges(self._host.new_uuid(), [change]))
         code, self.refusal = reply.refusals.get(0, (ErrorCode.NONE, None))
         return ErrorCode(code)
 
