@@ -11,7 +11,7 @@ from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages.metadata import MetadataRequest
 from tests.conformance.names import BAD_TOPIC_NAMES
 from tests.harness.batches import LOG_APPEND_TIME, Codec, Record, batch, encode_records, now_ms
-from tests.harness.topics import fresh_name, produce_request, wait_for_topic
+from tests.harness.topics import MIB, fresh_name, produce_request, wait_for_topic
 from tests.harness.waiting import wait_until
 
 VERSIONS = range(3, 14)
@@ -150,6 +150,27 @@ def test_log_append_time_replaces_the_producers_timestamps(new_topic, codec):
     assert stored.attributes == codec | LOG_APPEND_TIME
     assert stored.max_timestamp_ms == result.log_append_time_ms
     assert [record.value for record in stored.records] == [b"past", b"future"]
+
+
+def test_only_some_refusals_tell_the_start_of_the_log(new_topic):
+    config = {"max.message.bytes": 2 * MIB, "segment.bytes": MIB, "cleanup.policy": "compact"}
+    (partition,) = new_topic(config=config).partitions
+    cases = {
+        ErrorCode.INVALID_RECORD: (batch(b"no key"), 0),
+        ErrorCode.CORRUPT_MESSAGE: (batch(Record(b"v", b"k"))[:-1] + b"\x01", -1),
+        ErrorCode.MESSAGE_TOO_LARGE: (batch(Record(bytes(2 * MIB), b"k")), -1),
+        ErrorCode.RECORD_LIST_TOO_LARGE: (batch(Record(bytes(MIB), b"k")), -1),
+    }
+    for code, (records, start_offset) in cases.items():
+        result = partition.produce(records)
+        assert (result.error_code, result.log_start_offset) == (code, start_offset)
+
+
+def test_oversized_record_decides_the_error_before_a_bad_timestamp(new_topic):
+    (partition,) = new_topic(config={"max.decompressed.message.bytes": 100}).partitions
+    record = Record(bytes(200), timestamp_ms=2 * now_ms())
+    result = partition.produce(batch(record, codec=Codec.GZIP))
+    assert (result.error_code, result.record_errors) == (ErrorCode.INVALID_RECORD, [])
 
 
 def test_record_without_a_timestamp_is_accepted(partition):

@@ -37,6 +37,10 @@ FIRST_VERSION_WITH_TOPIC_IDS = 13
 # long has its remaining partitions refused with a retriable error, so that heartbeats get through.
 MAX_REQUEST_WORK_MS = 250
 CONFIRM_MS = 2000
+# Kafka tells the log's start offset with every other refusal of a batch.
+REFUSALS_WITHOUT_START_OFFSET = frozenset(
+    {ErrorCode.CORRUPT_MESSAGE, ErrorCode.MESSAGE_TOO_LARGE, ErrorCode.RECORD_LIST_TOO_LARGE}
+)
 
 
 class PendingProduce:
@@ -254,6 +258,8 @@ def _is_zstd(batch: memoryview) -> bool:
 def _refuse(result: PartitionProduceResponse, error: ApiError) -> None:
     result.error_code, result.error_message = error.code, error.message
     result.base_offset = result.log_append_time_ms = -1
+    if error.code in REFUSALS_WITHOUT_START_OFFSET:
+        result.log_start_offset = -1
     if isinstance(error, InvalidRecords):
         result.record_errors = [
             BatchIndexAndErrorMessage(batch_index=index, batch_index_error_message=message)

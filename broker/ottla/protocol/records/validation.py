@@ -67,8 +67,6 @@ def validate_batch(
     records = _decompressed(header, view, rules) if codec else view[HEADER_BYTES:].tobytes()
     # Some clients leave the header's own maximum at -1, or get it wrong.
     max_timestamp_ms = _check_records(header, records, rules, now_ms)
-    if codec and len(records) > rules.max_decompressed_record_bytes:
-        _check_record_sizes(records, rules.max_decompressed_record_bytes)
 
     attributes = header.attributes & ~LOG_APPEND_TIME
     if rules.log_append_time:
@@ -178,6 +176,8 @@ def _check_records(header: BatchHeader, records: bytes, rules: BatchRules, now_m
         raise _invalid("The records are malformed: they run past the end of the batch") from None
     except ValueError as error:
         raise _invalid(f"The records are malformed: {error}") from None
+    if len(records) > rules.max_decompressed_record_bytes and header.compression:
+        _check_record_sizes(records, rules.max_decompressed_record_bytes)
     if offenders:
         raise _refusal_of(offenders, earliest_ms, latest_ms)
     return max_timestamp_ms
