@@ -4,6 +4,7 @@ import asyncio
 import functools
 import subprocess
 from contextlib import closing
+from types import SimpleNamespace
 
 import aiokafka
 import confluent_kafka
@@ -12,7 +13,7 @@ import pytest
 
 from tests.applications.builds import go_program
 from tests.harness.batches import Codec, Record
-from tests.harness.compaction import CompactedLog
+from tests.harness.compaction import CompactedLog, log_that_ends_in_a_gap
 from tests.harness.tools import require
 from tests.harness.transactions import V2, Transactor, committed_records
 from tests.harness.waiting import DEADLINE_S, wait_until
@@ -58,6 +59,13 @@ class Gaps:
 def gaps(bootstrap):
     with WireClient(bootstrap) as client:
         return Gaps(client)
+
+
+@pytest.fixture(scope="module")
+def final_gap(bootstrap):
+    with WireClient(bootstrap) as client:
+        topic = log_that_ends_in_a_gap(client).topic_name
+    return SimpleNamespace(topic=topic, offsets=[0, 1, 2], end=5)
 
 
 def read_with_confluent_kafka(bootstrap, gaps, start, isolation, max_bytes):
@@ -179,3 +187,8 @@ def test_reads_every_survivor_and_reaches_the_end(
 ):
     expected = [offset for offset in gaps.offsets if offset >= start]
     assert read(bootstrap, gaps, start, isolation, max_bytes) == expected
+
+
+@pytest.mark.safer
+def test_reaches_the_end_of_a_log_that_ends_in_a_gap(read, bootstrap, final_gap):
+    assert read(bootstrap, final_gap, 0, "read_committed", MANY_BATCHES) == final_gap.offsets

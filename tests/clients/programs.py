@@ -1,4 +1,4 @@
-"""franz-go, Sarama, KafkaJS and Java 0.11, each as a program of tests/applications.
+"""franz-go, Sarama, kafka-go, KafkaJS and Java 0.11, each as a program of tests/applications.
 
 All take the bootstrap address, then one of these commands. A message is a line of codec, key and
 value, between tabs.
@@ -18,6 +18,8 @@ Java 0.11 has no calls, or none that Kafka 4 serves, for the rest:
     grow TOPIC PARTITIONS
     position GROUP TOPIC                    prints the committed offset of partition 0
     delete-group GROUP
+
+kafka-go writes no producer id, so it lacks `idempotent`, `copy` and `fence`.
 """
 
 import subprocess
@@ -29,6 +31,7 @@ from tests.harness.jvm import LIGHT_JVM
 from tests.harness.tools import require
 from tests.harness.waiting import DEADLINE_S
 
+KAFKA_GO = "kafka-go"
 OLD_JAVA = "java-0.11"
 MANY_BATCHES = 1_000_000
 
@@ -43,6 +46,7 @@ COMMANDS = {
     "franz-go": lambda: [builds.go_program("franz")],
     "sarama": lambda: [builds.go_program("sarama"), "default"],
     "sarama-newest": lambda: [builds.go_program("sarama"), "newest"],
+    KAFKA_GO: lambda: [builds.go_program("kafkago")],
     "kafkajs": lambda: [require("node"), builds.kafkajs_program()],
     OLD_JAVA: _old_java,
 }

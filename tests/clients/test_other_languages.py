@@ -6,7 +6,7 @@ import pytest
 
 from ottla.groups.embedded import read_assignment
 from tests.applications.test_compacted_readers import ONE_BATCH, Gaps
-from tests.clients.programs import COMMANDS, MANY_BATCHES, OLD_JAVA, Program
+from tests.clients.programs import COMMANDS, KAFKA_GO, MANY_BATCHES, OLD_JAVA, Program
 from tests.clients.samples import VALUES, append, by_key, end_offsets, messages, settled_values
 from tests.harness.batches import Codec, Record
 from tests.harness.compaction import CompactedLog
@@ -21,15 +21,12 @@ from tests.harness.wire import WireClient
 pytestmark = [pytest.mark.system, pytest.mark.timeout(600)]
 
 # To save time, CI gives two of the programs only the first test.
-WITH_WHOLE_ADMIN = [
-    "franz-go",
-    "sarama",
-    "kafkajs",
-    pytest.param("sarama-newest", marks=pytest.mark.full),
-]
+MODERN = ["franz-go", "sarama", "kafkajs", pytest.param("sarama-newest", marks=pytest.mark.full)]
+WITH_WHOLE_ADMIN = [*MODERN, KAFKA_GO]
+WITH_TRANSACTIONS = [*MODERN, pytest.param(OLD_JAVA, marks=pytest.mark.full)]
 
 
-@pytest.fixture(params=[*WITH_WHOLE_ADMIN, pytest.param(OLD_JAVA, marks=pytest.mark.full)])
+@pytest.fixture(params=[*WITH_TRANSACTIONS, KAFKA_GO])
 def program(request, bootstrap):
     return Program(request.param, bootstrap)
 
@@ -50,8 +47,12 @@ def wait_for_retention(client, name, retention_ms):
     wait_until(everywhere, f"a retention of {retention_ms}")
 
 
-@pytest.mark.parametrize("program", COMMANDS, indirect=True)
-@pytest.mark.parametrize("mode", ["plain", "idempotent"])
+@pytest.mark.parametrize(
+    ("program", "mode"),
+    [(name, "plain") for name in COMMANDS]
+    + [(name, "idempotent") for name in COMMANDS if name != KAFKA_GO],
+    indirect=["program"],
+)
 def test_produces_with_every_codec_and_consumes_in_a_group(
     program, mode, client, new_topic, group_id
 ):
@@ -141,6 +142,7 @@ def test_reads_on_past_a_segment_that_ends_in_a_gap(program, client, group_id):
     assert [message.key for message in read] == expected
 
 
+@pytest.mark.parametrize("program", WITH_TRANSACTIONS, indirect=True)
 def test_transactional_copy_resumes_after_its_last_commit(program, client, new_topic, group_id):
     source, target, group = new_topic(), new_topic(), Group(client, group_id)
     source.partitions[0].append(*VALUES)
@@ -155,6 +157,7 @@ def test_transactional_copy_resumes_after_its_last_commit(program, client, new_t
     wait_until(lambda: group.offsets(source) == {0: 4}, "the last offset")
 
 
+@pytest.mark.parametrize("program", WITH_TRANSACTIONS, indirect=True)
 def test_is_fenced_by_its_successor(program, partition):
     (refusal,) = program.run("fence", partition.topic_name)
 

@@ -108,6 +108,26 @@ def test_reader_in_a_gap_gets_what_follows_it(new_log):
         assert (found.offset, found.timestamp) == (7, start_ms + 7)
 
 
+@pytest.mark.safer
+@pytest.mark.parametrize("max_bytes", [1, 200, 1_000_000])
+def test_every_fetch_has_a_new_record_and_no_empty_batch(client, new_log, max_bytes):
+    log, producer = new_log(), Producer.register(client)
+    log.partition.append(put(b"x", b"0"))
+    log.partition.append(put(b"a", b"1"), put(b"x", b"2"), codec=Codec.LZ4)
+    for sequence in range(3):
+        producer.send(log.partition, sequence, put(b"x", b"old"))
+    log.partition.append(put(b"b", b"6"))
+    log.partition.append(put(b"x", b"7"))
+    log.compact_to([(1, b"a", b"1"), (6, b"b", b"6"), (7, b"x", b"7")])
+
+    for offset, first in enumerate([1, 1, 6, 6, 6, 6, 6, 7]):
+        data = log.partition.fetch(offset, max_bytes=max_bytes).records
+        batches = read_batches(data)
+        assert all(each.records for each in batches)
+        assert batches[0].records[0].offset == first
+        assert len(batches) == 1 or len(data) <= max_bytes
+
+
 def test_record_without_a_key_is_refused_with_its_batch(new_log):
     log = new_log()
     for codec in (Codec.NONE, Codec.ZSTD):

@@ -1,6 +1,6 @@
 """A compacted partition that a test can bring to the cleaner's attention at once."""
 
-from tests.harness.batches import CONTROL, Record, now_ms
+from tests.harness.batches import CONTROL, Codec, Record, now_ms
 from tests.harness.topics import create_topic
 from tests.harness.waiting import wait_until
 
@@ -55,3 +55,12 @@ class CompactedLog:
             return True
 
         wait_until(compacted, "compaction", ignoring=(AssertionError,))
+
+
+def log_that_ends_in_a_gap(client):
+    """A partition with offsets 0 to 2, and its end at 5. Kafka never removes the last record."""
+    log = CompactedLog(client, {"max.compaction.lag.ms": 200, "delete.retention.ms": 0})
+    log.partition.append(*(Record(b"v", key) for key in (b"a", b"b", b"c")), codec=Codec.GZIP)
+    log.partition.append(Record(None, b"x"), Record(None, b"y"))
+    wait_until(lambda: log.contents()[-1][0] == 2, "the tombstones to go")
+    return log.partition

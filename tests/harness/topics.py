@@ -1,7 +1,7 @@
 """Topics and partitions as a test handles them, on top of the wire client."""
 
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ottla.host.network import Address
 from ottla.protocol.errors import ErrorCode
@@ -100,7 +100,11 @@ class Partition:
         while offset < end_offset:
             result = self.fetch(offset)
             assert result.error_code == ErrorCode.NONE, result
-            batches += read_batches(result.records)
+            # As any consumer must, leave out records from before the offset that was asked for.
+            batches += [
+                replace(each, records=[it for it in each.records if it.offset >= offset])
+                for each in read_batches(result.records)
+            ]
             offset = batches[-1].last_offset + 1
         return batches
 

@@ -12,6 +12,7 @@ from ottla.config import TopicConfig
 from ottla.host import Host
 from ottla.host.disk import Bytes, FileRange
 from ottla.log import reading
+from ottla.log.consumer_reads import Fetched, read_compacted
 from ottla.log.contents import CHECKPOINT, Contents
 from ottla.log.folder import Folder
 from ottla.log.marks import NO_MARK, Mark, Marks
@@ -323,26 +324,24 @@ class Log:
 
     def read_replicated(self, offset: int, max_bytes: int, at_least_one: bool) -> bytes | FileRange:
         """For `read_uncommitted`: batches below the high watermark."""
-        span = self._span_past_gaps(offset, self.high_watermark, max_bytes, at_least_one)
-        return self._reading(lambda _: span.take())
+        return self._read_for_consumer(offset, self.high_watermark, max_bytes, at_least_one).data
 
     def read_stable(
         self, offset: int, max_bytes: int, at_least_one: bool
     ) -> tuple[bytes | FileRange, list[Aborted]]:
         """For `read_committed`: batches, and the aborted transactions that they may belong to."""
-        span = self._span_past_gaps(offset, self.stable_offset, max_bytes, at_least_one)
-        aborted = self.contents.transactions.aborted_between(offset, span.end.offset)
-        data = self._reading(lambda _: span.take())
+        data, end = self._read_for_consumer(offset, self.stable_offset, max_bytes, at_least_one)
+        aborted = self.contents.transactions.aborted_between(offset, end)
         return data, sorted(aborted, key=lambda each: each.first_offset) if len(data) else []
 
-    def _span_past_gaps(
+    def _read_for_consumer(
         self, offset: int, end_offset: int, max_bytes: int, at_least_one: bool
-    ) -> Span:
-        """KafkaJS repeats a fetch for ever if it gets only batches without records."""
-        span = self._span(offset, end_offset, max_bytes, at_least_one)
-        while span.end.offset < end_offset and self._reading(reading.is_gap, span):
-            span = self._span(span.end.offset, end_offset, max_bytes, at_least_one)
-        return span
+    ) -> Fetched:
+        asked = offset, end_offset, max_bytes, at_least_one
+        if self.contents.segment_at(offset).summary.lacks_records:
+            return self._reading(read_compacted, self.visible_start_offset, *asked)
+        span = self._span(*asked)
+        return Fetched(self._reading(lambda _: span.take()), span.end.offset)
 
     def _span(self, offset: int, end_offset: int, max_bytes: int, at_least_one: bool) -> Span:
         assert self.start_offset <= offset < end_offset <= self.end_offset

@@ -11,7 +11,7 @@ import msgspec
 from ottla.host.disk import FileRange
 from ottla.log.contents import Contents
 from ottla.log.segment import Place, Segment
-from ottla.protocol.records import HEADER_BYTES, BatchHeader
+from ottla.protocol.records import BatchHeader
 from ottla.protocol.records.contents import first_record_since
 
 SENDFILE_FROM_BYTES = 16 << 10
@@ -53,17 +53,9 @@ def checked_span(
     return Span(segment, start, end)
 
 
-def is_gap(_contents: Contents, span: Span) -> bool:
-    """Whether the span has batches, and none of them has a record."""
-    place = span.start
-    if place == span.end or (span.end.position - place.position) % HEADER_BYTES:
-        return False
-    while place.position < span.end.position:
-        header = span.segment.header_at(place)
-        if header.record_count:
-            return False
-        place = Place(header.end_offset, place.position + header.size_bytes)
-    return True
+def checked_batch(contents: Contents, offset: int) -> bytes:
+    """The batch that holds the offset."""
+    return checked_span(contents, offset, offset + 1, 0, at_least_one=True).read()
 
 
 def bytes_between(contents: Contents, offset: int, end_offset: int) -> int:
@@ -77,7 +69,7 @@ def find_timestamp(contents: Contents, timestamp_ms: int, start_offset: int) -> 
     """The first record of that time or later."""
     for segment in contents.segments[contents.segment_number(start_offset) :]:
         for offset in segment.batches_since(timestamp_ms, start_offset):
-            batch = checked_span(contents, offset, offset + 1, 0, at_least_one=True).read()
+            batch = checked_batch(contents, offset)
             if found := first_record_since(batch, timestamp_ms, start_offset):
                 return Found(*found, contents.epochs.at(offset))
     return None

@@ -49,6 +49,11 @@ class Summary(msgspec.Struct, array_like=True):
     generation: int = 0  # How often compaction has written it anew.
 
     @property
+    def lacks_records(self) -> bool:
+        """Whether compaction has removed any, here or on the leader that this was copied from."""
+        return self.record_count < self.end_offset - self.base_offset
+
+    @property
     def newest_ms(self) -> int:
         return self.max_timestamp_ms if self.max_timestamp_ms >= 0 else self.written_at_ms
 

@@ -5,7 +5,7 @@ import pytest
 from ottla.compaction import survivors
 from ottla.compaction.cleaner import Cleaner
 from ottla.log.log import Appended
-from ottla.protocol.records import Compression, split_batches
+from ottla.protocol.records import Compression, checksum_matches, read_records, split_batches
 from tests.harness.batches import Codec, Record, batch
 from tests.unit.compaction.world import CompactedWorld, table
 
@@ -140,6 +140,36 @@ def test_follower_goes_on_from_the_middle_of_a_gap():
     follower.copy_from(leader)
 
     assert [offset for offset, _, _ in follower.consume()] == [0, 1, 2, 9]
+
+
+def test_last_record_carries_a_consumer_over_a_gap_that_ends_the_log():
+    world = CompactedWorld()
+    world.put((b"a", b"0"), (b"b", b"1"), producer_id=1, transactional=True)
+    world.end(1, True)
+    world.epoch += 1
+    world.put((b"x", None))
+    for _ in range(2):
+        world.compact()
+        world.wait(11_000)
+
+    ((header, data),) = split_batches(world.call(world.log.read_replicated, 3, 1, True))
+    assert (header.end_offset, header.leader_epoch, checksum_matches(data)) == (4, 1, True)
+    assert [(record.offset, record.value) for record in read_records(data)] == [(1, b"1")]
+    assert world.call(world.log.read_replicated, 3, len(data) - 1, False) == b""
+
+    world.log.deleted_before = 2
+    ((header, _),) = split_batches(world.call(world.log.read_replicated, 3, 1, True))
+    assert (header.end_offset, header.record_count) == (4, 0)
+
+
+def test_consumer_gets_past_more_empty_batches_than_one_read_takes():
+    world = CompactedWorld(topic={"internal.segment.bytes": "100000"})
+    for producer_id in range(600):
+        world.put((b"k", b"v"), producer_id=producer_id)
+    world.compact()
+
+    ((header, _),) = split_batches(world.call(world.log.read_replicated, 0, 100, False))
+    assert (header.base_offset, len(world.headers())) == (599, 600)
 
 
 def test_young_records_and_a_mostly_clean_log_are_left_alone():
