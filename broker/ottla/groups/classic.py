@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 from uuid import UUID
 
+from ottla.groups import embedded
 from ottla.groups.deadlines import Now
 from ottla.groups.group import Group, GroupState
 from ottla.groups.members import Member
 from ottla.groups.rebalance import Context, JoinReply, Rebalancer, SyncReply
-from ottla.protocol.errors import ApiError, ErrorCode
+from ottla.protocol.errors import ApiError, ErrorCode, MalformedFrame
 from ottla.protocol.messages.heartbeat import HeartbeatRequest
 from ottla.protocol.messages.join_group import JoinGroupRequest, JoinGroupResponse
 from ottla.protocol.messages.leave_group import MemberIdentity
@@ -78,11 +79,15 @@ class ClassicGroup:
 
     def join(self, join: Join, reply: JoinReply, now: Now) -> None:
         request, member = join.request, join.member()
-        if not self._has_room_for(request.member_id):
+        # A static member that has restarted is not measured against its own former process.
+        predecessor = None
+        if not request.member_id:
+            predecessor = self.group.members.of_instance(member.instance_id)
+        if not self._has_room_for(predecessor.id if predecessor else request.member_id):
             self.rebalancer.remove(request.member_id)
             self.rebalancer.complete_join_if_ready(now)
             reply(JoinGroupResponse(error_code=ErrorCode.GROUP_MAX_SIZE_REACHED))
-        elif not self._speaks(request.protocol_type, member):
+        elif not self._speaks(request.protocol_type, member, predecessor):
             raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
         elif request.member_id in self.rebalancer.pending_ids:
             if member.instance_id is not None:
@@ -90,8 +95,8 @@ class ClassicGroup:
             self._admit(member, request.protocol_type, reply, now)
         elif request.member_id:
             self._rejoin(member, reply, now)
-        elif predecessor := self.group.members.of_instance(member.instance_id):
-            self._succeed(predecessor, member, join.version, reply, now)
+        elif predecessor is not None:
+            self._succeed(predecessor, member, join, reply, now)
         elif member.instance_id is None and join.version >= 4:
             # KIP-394: a client that retries its first join would otherwise add a member each time.
             self.rebalancer.expect(member.id, member.session_timeout_ms, now)
@@ -161,12 +166,13 @@ class ClassicGroup:
         seated = self.rebalancer.joining if preparing else self.group.members
         return member_id in seated or len(seated) < self._max_size
 
-    def _speaks(self, protocol_type: str, member: Member) -> bool:
-        if self.group.state is GroupState.EMPTY:
+    def _speaks(self, protocol_type: str, member: Member, predecessor: Member | None) -> bool:
+        members = self.group.members
+        if self.group.state is GroupState.EMPTY or (predecessor is not None and len(members) == 1):
             return bool(protocol_type and member.protocols)
         return (
             protocol_type == self.group.protocol_type
-            and self.group.members.first_shared(member.protocols) is not None
+            and members.first_shared(member.protocols, predecessor) is not None
         )
 
     def _admit(self, member: Member, protocol_type: str, reply: JoinReply, now: Now) -> None:
@@ -177,19 +183,25 @@ class ClassicGroup:
     def _rejoin(self, joined: Member, reply: JoinReply, now: Now) -> None:
         group = self.group
         member = group.members.identify(joined.id, joined.instance_id)
+        updated = _updated(member, joined)
         if (
             group.state is GroupState.PREPARING_REBALANCE
             or not member.offers_the_same_as(joined)
             # This is how a leader asks for a new assignment, as when a topic has grown.
             or (group.state is GroupState.STABLE and member.id == group.leader_id)
         ):
-            self._swap(member, _updated(member, joined))
+            self._swap(member, updated)
             self.rebalancer.hold_join(member.id, reply, now)
-        else:
-            reply(group.join_response(member.id))  # It missed the first reply.
+            return
+        if updated != member:
+            self._swap(member, updated)
+            if group.state is GroupState.STABLE:
+                self._store_or_swap_back(member, updated, now)
+            self.rebalancer.keep_alive(updated, now)
+        reply(group.join_response(member.id))  # It missed the first reply.
 
     def _succeed(
-        self, predecessor: Member, joined: Member, version: int, reply: JoinReply, now: Now
+        self, predecessor: Member, joined: Member, join: Join, reply: JoinReply, now: Now
     ) -> None:
         """A static member has restarted. It takes over its old assignment if that still fits."""
         group = self.group
@@ -200,14 +212,13 @@ class ClassicGroup:
         # An assignment that the leader is still working on would name the old member id.
         keeps_assignment = (
             group.state is GroupState.STABLE
-            and group.members.elect_protocol() == group.protocol_name
+            and join.request.protocol_type == group.protocol_type
+            and group.members.elect_protocol(group.protocol_name) == group.protocol_name
+            and self._topics_of(member) == self._topics_of(predecessor)
         )
+        group.protocol_type = join.request.protocol_type
         if keeps_assignment:
-            try:
-                self.rebalancer.store(now)
-            except ApiError:
-                self._swap(member, predecessor)
-                raise
+            self._store_or_swap_back(predecessor, member, now)
         self.rebalancer.dismiss(predecessor.id, ErrorCode.FENCED_INSTANCE_ID)
         self.rebalancer.keep_alive(member, now)
         if not keeps_assignment:
@@ -216,11 +227,31 @@ class ClassicGroup:
         # A stable group would ignore a new assignment, so a leader must not compute one. Before
         # KIP-814 the only way to stop it is to hide that it leads.
         response = group.join_response(member.id)
-        if version >= 9:
+        if join.version >= 9:
             response.skip_assignment = member.id == group.leader_id
         else:
             response.leader, response.members = former_leader_id, []
         reply(response)
+
+    def _topics_of(self, member: Member) -> set[str] | None:
+        """None if the metadata is opaque.
+
+        Equal subscriptions differ in their bytes: a new process owns no partitions, has no
+        generation, and may list its topics in another order.
+        """
+        if self.group.protocol_type != embedded.PROTOCOL_TYPE:
+            return None
+        try:
+            return set(embedded.read_subscription(self.group.metadata_of(member)).topics)
+        except MalformedFrame:
+            return None
+
+    def _store_or_swap_back(self, old: Member, new: Member, now: Now) -> None:
+        try:
+            self.rebalancer.store(now)
+        except ApiError:
+            self._swap(new, old)
+            raise
 
     def _swap(self, old: Member, new: Member) -> None:
         self.group.members.remove(old)
@@ -243,10 +274,7 @@ class ClassicGroup:
 
 
 def _updated(member: Member, joined: Member) -> Member:
+    """Everything that a member says about itself replaces what the group knew."""
     return replace(
-        member,
-        id=joined.id,
-        session_timeout_ms=joined.session_timeout_ms,
-        rebalance_timeout_ms=joined.rebalance_timeout_ms,
-        protocols=joined.protocols,
+        joined, instance_id=member.instance_id, assignment=member.assignment, is_new=member.is_new
     )

@@ -69,14 +69,21 @@ class Members:
         if member.instance_id is not None:
             del self._id_by_instance[member.instance_id]
 
-    def first_shared(self, protocols: Iterable[str]) -> str | None:
-        """The first of these protocols that every member supports."""
-        return next((name for name in protocols if self._supporters[name] == len(self)), None)
+    def first_shared(self, protocols: Iterable[str], ignored: Member | None = None) -> str | None:
+        """The first of these protocols that every member supports, except perhaps `ignored`."""
+        for name in protocols:
+            excused = ignored is not None and name not in ignored.protocols
+            if self._supporters[name] + excused == len(self):
+                return name
+        return None
 
-    def elect_protocol(self) -> str | None:
-        """Each member votes for its favourite among the protocols that all support."""
+    def elect_protocol(self, current: str | None = None) -> str | None:
+        """Each member votes for its favourite among the protocols that all support.
+
+        The current protocol wins a tie, since a restart reorders the members.
+        """
         votes = Counter(self.first_shared(member.protocols) for member in self)
-        return max(votes, key=votes.__getitem__, default=None)
+        return max(votes, key=lambda name: (votes[name], name == current), default=None)
 
     def rebalance_timeout_ms(self) -> int:
         return max((member.rebalance_timeout_ms for member in self), default=0)

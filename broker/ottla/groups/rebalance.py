@@ -206,7 +206,7 @@ class Rebalancer:
         group = self._group
         group.generation += 1
         group.state = GroupState.COMPLETING_REBALANCE
-        group.protocol_name = group.members.elect_protocol()
+        group.protocol_name = group.members.elect_protocol(group.protocol_name)
         if group.leader_id not in self.joining:
             group.leader_id = next(iter(self.joining))
         for member in group.members:

@@ -4,10 +4,20 @@ from dataclasses import replace
 
 import pytest
 
+from ottla.groups.classic import Join
 from ottla.groups.group import GroupState
 from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages.offset_commit import OffsetCommitRequest
-from tests.unit.groups.world import GROUP, ORDERS, SESSION_MS, Client, World, error_of, position
+from tests.unit.groups.world import (
+    GROUP,
+    ORDERS,
+    SESSION_MS,
+    Client,
+    World,
+    error_of,
+    join_request,
+    position,
+)
 
 UNAVAILABLE = ErrorCode.COORDINATOR_NOT_AVAILABLE
 
@@ -176,3 +186,33 @@ def test_deletion_that_cannot_be_stored_is_tried_again(world):
     world.wait(interval_ms)
     world.fail_over()
     assert world.group is None
+
+
+def test_static_member_returns_to_a_full_group():
+    world = World(group_max_size=1)
+    world.form(Client(world, "alice", instance_id="a"))
+
+    assert Client(world, "alice", instance_id="a").join(version=9).generation_id == 1
+
+
+@pytest.mark.parametrize("keeps_its_id", [True, False])
+def test_what_a_returning_member_says_is_stored_without_a_rebalance(world, keeps_its_id):
+    _, former = world.form(Client(world, "alice"), Client(world, "bob", instance_id="b"))
+    timeouts = {"session_timeout_ms": 7000, "rebalance_timeout_ms": 8000}
+    request = join_request("bob", former.id if keeps_its_id else "", "b", **timeouts)
+    replies = []
+
+    world.coordinator.join(
+        Join(request, 9, "renamed", "/moved", next(world.uuids)), replies.append, world.now
+    )
+    world.fail_over()
+
+    member = world.group.members.of_instance("b")
+    assert [(each.generation_id, each.member_id) for each in replies] == [(1, member.id)]
+    assert (member.client_id, member.client_host) == ("renamed", "/moved")
+    assert member.assignment == b"bob"
+        "renamed",
+        "/moved",
+        b"bob",
+    )
+    assert (member.session_timeout_ms, member.rebalance_timeout_ms) == (7000, 8000)

@@ -36,7 +36,9 @@ class Guests:
 
     def join(self, join: Join, now: Now) -> JoinGroupResponse:
         request, joined, steps = join.request, join.member(), self._steps
-        if request.protocol_type != embedded.PROTOCOL_TYPE or not self._shares_a_protocol(joined):
+        predecessor = None if request.member_id else self._roster.of_instance(joined.instance_id)
+        is_consumer = request.protocol_type == embedded.PROTOCOL_TYPE
+        if not is_consumer or not self._shares_a_protocol(joined, predecessor):
             raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
         if not request.member_id and joined.instance_id is None and join.version >= 4:
             return JoinGroupResponse(error_code=ErrorCode.MEMBER_ID_REQUIRED, member_id=joined.id)
@@ -45,10 +47,7 @@ class Guests:
             subscription = embedded.read_subscription(metadata)
         except MalformedFrame as error:
             raise ApiError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL) from error
-        predecessor = None
-        if not request.member_id:
-            predecessor = self._roster.of_instance(joined.instance_id)
-        elif joined.instance_id is not None:
+        if request.member_id and joined.instance_id is not None:
             self._roster.identify(joined.id, joined.instance_id)
 
         steps.enrol(joined.id, profile_of(joined, subscription), predecessor, now)
@@ -126,10 +125,10 @@ class Guests:
             raise ApiError(ErrorCode.ILLEGAL_GENERATION)
         return member, member.profile.classic
 
-    def _shares_a_protocol(self, joined: members.Member) -> bool:
+    def _shares_a_protocol(self, joined: members.Member, predecessor: Member | None) -> bool:
         """Without one that all support, the group could not become a classic one again."""
         shared = set(joined.protocols)
         for member in self._roster.members.values():
-            if member.profile.classic is not None:
+            if member.profile.classic is not None and member is not predecessor:
                 shared.intersection_update(name for name, _ in member.profile.classic.protocols)
         return bool(shared)

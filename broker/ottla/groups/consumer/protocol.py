@@ -50,8 +50,10 @@ class Beat:
         return {(topic.topic_id, index) for topic in topics for index in topic.partitions}
 
     def profile(self, known: Profile) -> Profile:
-        """A field that is left out has not changed."""
+        """A field that is left out has not changed, except in a join, which says everything."""
         request = self.request
+        if request.member_epoch == 0:
+            known = Profile(known.instance_id)
         names, regex = request.subscribed_topic_names, request.subscribed_topic_regex
         timeout_ms = request.rebalance_timeout_ms
         return Profile(
