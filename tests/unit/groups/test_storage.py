@@ -211,8 +211,4 @@ def test_what_a_returning_member_says_is_stored_without_a_rebalance(world, keeps
     assert [(each.generation_id, each.member_id) for each in replies] == [(1, member.id)]
     assert (member.client_id, member.client_host) == ("renamed", "/moved")
     assert member.assignment == b"bob"
-        "renamed",
-        "/moved",
-        b"bob",
-    )
     assert (member.session_timeout_ms, member.rebalance_timeout_ms) == (7000, 8000)
