@@ -100,7 +100,7 @@ class Poll:
         ):
             self._answer()
             return
-        self._timer = clock.call_later(self._request.max_wait_ms, self._answer)
+        self._timer = clock.call_later(self._request.max_wait_ms, self._expire_soon)
         self._session.on_change = self._check_soon
         self._call.on_abandoned = self._finish
 
@@ -108,7 +108,14 @@ class Poll:
         # Later in this turn of the loop, so that partitions which commit together go together.
         if not self._check_due:
             self._check_due = True
-            asyncio.get_running_loop().call_soon(self._check)
+            asyncio.get_running_loop().call_soon(self._call.schedule, self._check)
+
+    def _expire_soon(self) -> None:
+        self._call.schedule(self._expire)
+
+    def _expire(self) -> None:
+        if self._timer is not None:
+            self._answer()
 
     def _check(self) -> None:
         self._check_due = False
@@ -155,7 +162,7 @@ class Poll:
             try:
                 data = self._disk.promptly(self._read, unread[0], self._room, not served)
             except Uncached as missed:
-                missed.load().add_done_callback(lambda _: self._gather())
+                missed.load().add_done_callback(lambda _: self._call.schedule(self._gather))
                 return
             cursor = unread.popleft()
             if data is None:

@@ -38,6 +38,9 @@ class Call(Protocol):
     def hold_back_others(self) -> None:
         """Start no further call on this connection until this one is answered."""
 
+    def schedule(self, work: Callable[[], None]) -> None:
+        """Run work in this client's turn. A `DirectRoute` that has waited goes on through this."""
+
     def hang_up(self) -> None:
         """Close the connection."""
 

@@ -15,7 +15,7 @@ class Clock:
         return time.time_ns() // 1_000_000
 
     def stopwatch_ms(self) -> float:
-        """Fine enough to time one request. Nothing but quotas and metrics may depend on it."""
+        """Fine enough to time one request. For quotas, metrics and the scheduler."""
         return time.perf_counter() * 1000
 
     def call_later(self, delay_ms: float, callback: Callable[[], object]) -> asyncio.TimerHandle:

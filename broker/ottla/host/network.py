@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from ottla.host.disk import FileRange
+from ottla.host.scheduler import Share, Unscheduled
 from ottla.host.tls import Tls
 
 Part = bytes | bytearray | FileRange
@@ -51,6 +52,9 @@ class Connection(Protocol):
         If a range is truncated before it is sent, the connection closes.
         """
 
+    def schedule(self, share: Share | Unscheduled) -> None:
+        """Read and write in the turns of this share. At first a connection is unscheduled."""
+
     def resume(self) -> None:
         """Offer frames again, soon, after `Receiver.on_frame` declined one."""
 
@@ -72,6 +76,8 @@ class SecureConnection(Connection, Protocol):
 
 
 class Listener(Protocol):
+    share: Share | Unscheduled  # Its accepts run through this. At first, unscheduled.
+
     def close(self) -> None:
         """Stop accepting. Open connections stay."""
 

@@ -9,6 +9,7 @@ from ottla.host.disk import FileRange
 from ottla.host.network import Part
 
 MAX_PARTS_PER_CALL = 512  # Below IOV_MAX.
+MAX_BYTES_PER_TURN = 4 << 20  # A fast reader never lets the socket fill.
 MORE_FOLLOWS = getattr(socket, "MSG_MORE", 0)
 IN_MEMORY = (bytes, bytearray, memoryview)
 
@@ -28,8 +29,11 @@ class SendQueue:
                 self.memory_bytes += len(part)
 
     def send_to(self, sock: socket.socket) -> None:
-        """Send everything, or raise BlockingIOError when the socket is full."""
+        """Send everything, or raise BlockingIOError when the socket is full or the turn is over."""
+        stop_at_bytes = self.total_bytes - MAX_BYTES_PER_TURN
         while self._parts:
+            if self.total_bytes < stop_at_bytes:
+                raise BlockingIOError
             first = self._parts[0]
             if isinstance(first, IN_MEMORY):
                 self._send_bytes(sock)

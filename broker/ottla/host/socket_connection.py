@@ -3,20 +3,20 @@
 import asyncio
 import logging
 import socket
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from struct import Struct
+from typing import NamedTuple
 
 from ottla.host.buffers import READ_BYTES, Buffer, Buffers
+from ottla.host.client_poller import Poller
 from ottla.host.network import Part, Receiver
+from ottla.host.scheduler import UNSCHEDULED, Scheduler, Share, Unscheduled
 from ottla.host.send_queue import SendQueue
 
 logger = logging.getLogger(__name__)
 
 SIZE = Struct(">i")
-# One read can hold many costly requests. After this long, other connections have their turn.
-TURN_SECONDS = 0.05
 LARGEST_UNEARNED_BYTES = 32 << 10
 # So that the first read of an ordinary 1 MiB request earns all of its buffer, and nothing is moved.
 EARNED_PER_BYTE = 32
@@ -25,16 +25,25 @@ LEAST_GATHERED_BYTES = 2 << 10
 MOST_GATHERED_BYTES = 64 << 10
 
 
+class Shared(NamedTuple):
+    """What the connections of one process have in common."""
+
+    buffers: Buffers
+    poller_for: Callable[[Scheduler], Poller]
+
+
 class SocketConnection:
     _receiver: Receiver
 
     def __init__(
-        self, sock: socket.socket, peer_host: str, buffers: Buffers, max_frame_bytes: int
+        self, sock: socket.socket, peer_host: str, shared: Shared, max_frame_bytes: int
     ) -> None:
         self.peer_host = peer_host
+        self._share: Share | Unscheduled = UNSCHEDULED
         self._loop = asyncio.get_running_loop()
         self._socket = sock
-        self._buffers = buffers
+        self._buffers, self._poller_for = shared
+        self._poller: Poller = self._loop
         self.max_frame_bytes = max_frame_bytes
         self.on_bad_size: Callable[[str], None] = lambda problem: logger.info(
             "Closing %s: %s", peer_host, problem
@@ -44,7 +53,7 @@ class SocketConnection:
         self._kept: Buffer | None = None
         self._kept_start = self._kept_end = self._frame_end = 0
         self._declined = self._reading = self._writing = self._flush_due = self._closed = False
-        self._accounted = False
+        self._accounted = self._read_due = False
         self._wakes_at_bytes = 1
 
     @property
@@ -63,11 +72,18 @@ class SocketConnection:
         elif not self._flush_due and not self._writing:
             # Replies that become ready in one turn of the loop leave in one system call.
             self._flush_due = True
-            self._loop.call_soon(self._flush)
+            self._loop.call_soon(self._share.run, self._flush)
+
+    def schedule(self, share: Share | Unscheduled) -> None:
+        reading = self._reading
+        self._watch_reads(False)
+        self._share = share
+        self._poller = self._poller_for(share.scheduler) if isinstance(share, Share) else self._loop
+        self._watch_reads(reading)
 
     def resume(self) -> None:
         if self._declined:
-            self._loop.call_soon(self._offer_again)
+            self._loop.call_soon(self._share.run, self._offer_again)
 
     def close(self) -> None:
         if self._closed:
@@ -81,7 +97,7 @@ class SocketConnection:
         self._socket.close()
         self._kept = None
         self._account()
-        self._loop.call_soon(lambda: self._receiver.on_closed())
+        self._loop.call_soon(lambda: self._share.run(self._receiver.on_closed))
 
     def _finish(self) -> None:
         self._outgoing.send_to(self._socket)
@@ -90,9 +106,27 @@ class SocketConnection:
         return self._socket.recv_into(room)
 
     def _on_readable(self) -> None:
-        if self._declined:
+        if self._declined or self._read_due:
             self._watch_reads(False)
-            return
+        else:
+            self._read_due = True
+            self._share.run(self._read_in_turn)
+
+    def _read_in_turn(self) -> None:
+        self._read_due = False
+        if not (self._closed or self._declined):
+            if not self._reading:
+                self._watch_reads(True)
+            self._read()
+
+    def _on_writable(self) -> None:
+        if self._flush_due:
+            self._watch_writes(False)
+        else:
+            self._flush_due = True
+            self._share.run(self._flush)
+
+    def _read(self) -> None:
         kept = self._kept
         room = self._buffers.shared if kept is None else kept.view[self._kept_end : self._frame_end]
         if self.max_frame_bytes < READ_BYTES:
@@ -125,7 +159,7 @@ class SocketConnection:
 
     def _deliver(self, data: memoryview, start: int, end: int) -> None:
         self._flush_due = True
-        frame_end, yield_at = start + SIZE.size, time.monotonic() + TURN_SECONDS
+        first, frame_end = start, start + SIZE.size
         while frame_end <= end:
             (size,) = SIZE.unpack_from(data, start)
             if not 0 < size <= self.max_frame_bytes:
@@ -135,7 +169,7 @@ class SocketConnection:
             frame_end += size
             if frame_end > end:
                 break
-            if time.monotonic() > yield_at:
+            if start > first and self._share.must_yield():  # One read can hold many requests.
                 self._declined = True
                 self.resume()
                 break
@@ -216,14 +250,14 @@ class SocketConnection:
         if wanted != self._reading:
             self._reading = wanted
             if wanted:
-                self._loop.add_reader(self._socket.fileno(), self._on_readable)
+                self._poller.add_reader(self._socket.fileno(), self._on_readable)
             else:
-                self._loop.remove_reader(self._socket.fileno())
+                self._poller.remove_reader(self._socket.fileno())
 
     def _watch_writes(self, wanted: bool) -> None:
         if wanted != self._writing:
             self._writing = wanted
             if wanted:
-                self._loop.add_writer(self._socket.fileno(), self._flush)
+                self._loop.add_writer(self._socket.fileno(), self._on_writable)
             else:
                 self._loop.remove_writer(self._socket.fileno())

@@ -5,29 +5,32 @@ import logging
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 
 from ottla.host.buffers import Buffers
+from ottla.host.client_poller import client_poller
 from ottla.host.network import Address, Connection, Listener, Receiver, SecureConnection
-from ottla.host.socket_connection import SocketConnection
+from ottla.host.scheduler import UNSCHEDULED, Share, Unscheduled
+from ottla.host.socket_connection import Shared, SocketConnection
 from ottla.host.tls import Tls
 from ottla.host.tls_connection import TlsConnection
 
 logger = logging.getLogger(__name__)
 
-BACKLOG = 1024
+BACKLOG = 65_535  # The kernel lowers it to net.core.somaxconn.
 ACCEPTS_PER_TURN = 64
 ACCEPT_PAUSE_SECONDS = 1.0
 
 
 class SocketNetwork:
     def __init__(self, buffer_limit_bytes: int = 256 << 20) -> None:
-        self._buffers = Buffers(buffer_limit_bytes)
+        self._shared = Shared(Buffers(buffer_limit_bytes), cache(client_poller))
 
     async def listen(
         self, address: Address, accept: Callable[[Connection], Receiver], max_frame_bytes: int
     ) -> Listener:
         def on_socket(sock: socket.socket, peer_host: str) -> None:
-            connection = SocketConnection(sock, peer_host, self._buffers, max_frame_bytes)
+            connection = SocketConnection(sock, peer_host, self._shared, max_frame_bytes)
             connection.start(accept(connection))
 
         return SocketListener(await _bind(address), on_socket)
@@ -36,7 +39,7 @@ class SocketNetwork:
         self, address: Address, receiver: Receiver, max_frame_bytes: int
     ) -> Connection:
         sock = await _dial_any(address)
-        connection = SocketConnection(sock, address.host, self._buffers, max_frame_bytes)
+        connection = SocketConnection(sock, address.host, self._shared, max_frame_bytes)
         connection.start(receiver)
         return connection
 
@@ -48,7 +51,7 @@ class SocketNetwork:
         tls: Tls,
     ) -> Listener:
         def on_socket(sock: socket.socket, peer_host: str) -> None:
-            connection = TlsConnection(sock, peer_host, self._buffers, max_frame_bytes, tls)
+            connection = TlsConnection(sock, peer_host, self._shared, max_frame_bytes, tls)
             connection.start(accept(connection))
 
         return SocketListener(await _bind(address), on_socket)
@@ -57,7 +60,7 @@ class SocketNetwork:
         self, address: Address, receiver: Receiver, max_frame_bytes: int, tls: Tls
     ) -> SecureConnection:
         sock = await _dial_any(address)
-        connection = TlsConnection(sock, address.host, self._buffers, max_frame_bytes, tls)
+        connection = TlsConnection(sock, address.host, self._shared, max_frame_bytes, tls)
         connection.start(receiver)
         return connection
 
@@ -66,6 +69,7 @@ class SocketListener:
     def __init__(
         self, sock: socket.socket, on_socket: Callable[[socket.socket, str], None]
     ) -> None:
+        self.share: Share | Unscheduled = UNSCHEDULED
         self._loop = asyncio.get_running_loop()
         self._socket = sock
         self._on_socket = on_socket
@@ -79,22 +83,30 @@ class SocketListener:
 
     def _watch(self) -> None:
         if self._socket.fileno() >= 0:
-            self._loop.add_reader(self._socket.fileno(), self._accept)
+            self._loop.add_reader(self._socket.fileno(), self._on_readable)
+
+    def _on_readable(self) -> None:
+        self._loop.remove_reader(self._socket.fileno())
+        self.share.run(self._accept)
 
     def _accept(self) -> None:
+        if self._socket.fileno() < 0:
+            return
         for _ in range(ACCEPTS_PER_TURN):
             try:
                 sock, peer = self._socket.accept()
                 _prepare(sock)
             except (BlockingIOError, ConnectionError):
-                return
+                break
             except OSError as error:
                 # Out of descriptors: the socket stays readable, and the loop would spin.
                 logger.warning("Cannot accept connections for now: %s", error)
-                self._loop.remove_reader(self._socket.fileno())
                 self._loop.call_later(ACCEPT_PAUSE_SECONDS, self._watch)
                 return
             self._on_socket(sock, peer[0].removeprefix("::ffff:"))
+            if self.share.must_yield():
+                break
+        self._watch()
 
 
 async def _resolve(address: Address) -> list[tuple[socket.AddressFamily, tuple[object, ...]]]:

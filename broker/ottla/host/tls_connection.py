@@ -11,9 +11,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from ottla.host.buffers import Buffers
 from ottla.host.network import Receiver
-from ottla.host.socket_connection import SocketConnection
+from ottla.host.socket_connection import Shared, SocketConnection
 from ottla.host.tls import Tls, explain
 from ottla.host.tls_ration import Ration
 from ottla.host.tls_send_queue import RECORD_BYTES, TlsSendQueue
@@ -29,7 +28,7 @@ class TlsConnection(SocketConnection):
         self,
         sock: socket.socket,
         peer_host: str,
-        buffers: Buffers,
+        shared: Shared,
         max_frame_bytes: int,
         tls: Tls,
     ) -> None:
@@ -41,7 +40,7 @@ class TlsConnection(SocketConnection):
         except ValueError as error:
             sock.close()
             raise socket.gaierror(f"{peer_host!r} is not a host name") from error
-        super().__init__(sock, peer_host, buffers, max_frame_bytes)
+        super().__init__(sock, peer_host, shared, max_frame_bytes)
         self.peer_subject: str | None = None
         self.on_secured: Callable[[], None] = lambda: None
         self.on_refused: Callable[[str], None] = lambda reason: None
@@ -128,9 +127,9 @@ class TlsConnection(SocketConnection):
         if not count or self._discarded_bytes > MAX_DISCARDED_BYTES:
             self.close()
 
-    def _on_readable(self) -> None:
+    def _read(self) -> None:
         if self._secured:
-            super()._on_readable()
+            super()._read()
             self._read_rest_soon()
         elif self._discarded_bytes is not None:
             self._discard(self._discarded_bytes)
@@ -216,5 +215,5 @@ class TlsConnection(SocketConnection):
 
     def _read_rest(self) -> None:
         self._rest_due = False
-        if not self._closed:
+        if not (self._closed or self._read_due):
             self._on_readable()

@@ -9,6 +9,7 @@ from ottla.host.send_queue import IN_MEMORY, MORE_FOLLOWS, SendQueue
 
 RECORD_BYTES = 16 << 10
 SLICE_BYTES = 8 * RECORD_BYTES  # All that a slow reader holds of a file's bytes.
+MAX_SEALED_BYTES_PER_TURN = 2 << 20
 
 
 class TlsSendQueue(SendQueue):
@@ -23,7 +24,10 @@ class TlsSendQueue(SendQueue):
 
     def send_to(self, sock: socket.socket) -> None:
         self.send_sealed(sock)
+        stop_at_bytes = self.total_bytes - MAX_SEALED_BYTES_PER_TURN
         while self.total_bytes:
+            if self.total_bytes < stop_at_bytes:
+                raise BlockingIOError
             if not self._slice:
                 self._slice = self._next_slice()
             taken = self._tls.write(self._slice[:RECORD_BYTES])

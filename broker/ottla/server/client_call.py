@@ -1,8 +1,8 @@
 """One request in progress, as its handler sees it."""
 
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Callable
 from copy import copy
-from types import coroutine
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ottla.api.route import Route
@@ -84,29 +84,16 @@ class ClientCall:
     def hang_up(self) -> None:
         self._session.connection.close()
 
+    def schedule(self, work: Callable[[], None]) -> None:
+        self._session.share.run(work)
+
     async def answer(self, route: Route, request: Any, meter: Meter | None) -> None:
-        work = route.handle(self, request)
-        self.reply(await (work if meter is None else self._timed(work, meter)))
+        charge = None if meter is None else partial(charge_time, meter)
+        await self._session.share.run_steps(self._handle(route, request), charge)
 
-    def charge_time(self, meter: Meter, since_ms: float) -> None:
-        meter.used += (
-            self._session.quotas.clock.stopwatch_ms() - since_ms
-        ) * PERCENT_SECONDS_PER_MS
+    async def _handle(self, route: Route, request: Any) -> None:
+        self.reply(await route.handle(self, request))
 
-    @coroutine
-    def _timed(self, work: Coroutine[Any, Any, Any], meter: Meter) -> Generator[Any, None, Any]:
-        """Like awaiting it, and counts the time that it runs but not the time that it waits."""
-        failure: BaseException | None = None
-        while True:
-            since_ms = self._session.quotas.clock.stopwatch_ms()
-            try:
-                awaited = work.send(None) if failure is None else work.throw(failure)
-            except StopIteration as finished:
-                return finished.value
-            finally:
-                self.charge_time(meter, since_ms)
-            try:
-                failure = None
-                yield awaited
-            except BaseException as error:
-                failure = error
+
+def charge_time(meter: Meter, took_ms: float) -> None:
+    meter.used += took_ms * PERCENT_SECONDS_PER_MS

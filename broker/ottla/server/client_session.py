@@ -6,11 +6,12 @@ from collections import deque
 from ottla.api.route import DirectRoute
 from ottla.api.versions import unsupported_version_response
 from ottla.host.network import Connection
+from ottla.host.scheduler import Share
 from ottla.protocol.frames import MalformedFrame, decode_request, decode_request_header
 from ottla.protocol.messages.api_versions import ApiVersionsRequest
 from ottla.security.access import ANONYMOUS
 from ottla.security.quotas import Quota
-from ottla.server.client_call import ClientCall
+from ottla.server.client_call import ClientCall, charge_time
 from ottla.server.member import Member
 
 MAX_PIPELINED_CALLS = 256
@@ -18,8 +19,11 @@ MAX_UNREAD_BYTES = 1 << 20  # A client that has not read this much is not listen
 
 
 class ClientSession:
-    def __init__(self, connection: Connection, listener_name: str, member: Member) -> None:
+    def __init__(
+        self, connection: Connection, share: Share, listener_name: str, member: Member
+    ) -> None:
         self.connection = connection
+        self.share = share
         self.listener_name = listener_name
         self.quotas = member.quotas
         self.stopwatch_ms = member.quotas.clock.stopwatch_ms
@@ -66,7 +70,7 @@ class ClientSession:
         meter, since_ms = call.meter(Quota.REQUEST), 0.0
         if meter is not None:
             call.throttle(Quota.REQUEST, min(meter.delay_ms, self.quotas.step_ms))
-            since_ms = self.quotas.clock.stopwatch_ms()
+            since_ms = self.stopwatch_ms()
         request = decode_request(route.request_type, header.version, frame, position)
         self._calls.append(call)
         if isinstance(route, DirectRoute):
@@ -74,7 +78,7 @@ class ClientSession:
         else:
             self._member.tasks.spawn(call.answer(route, request, meter))
         if meter is not None:
-            call.charge_time(meter, since_ms)
+            charge_time(meter, self.stopwatch_ms() - since_ms)
         return True
 
     def mute(self, delay_ms: int) -> None:

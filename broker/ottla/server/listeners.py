@@ -10,6 +10,7 @@ from ottla.config.principal_rules import name_for
 from ottla.host import Host
 from ottla.host.derivation import Deriver
 from ottla.host.network import Connection, Listener, SecureConnection
+from ottla.host.scheduler import UNSCHEDULED, Queue, RankedQueue, Scheduler, Share
 from ottla.peers.wire import PEER_API_KEY
 from ottla.protocol.frames import MalformedFrame
 from ottla.raft.founding import Standing
@@ -49,6 +50,8 @@ class Listeners:
         self.lobbies: dict[str, Lobby] = {}
         self.logins: dict[str, SaslService] = {}
         self._host = host
+        self._scheduler = Scheduler(host.clock)
+        self._login_queues: dict[str, Queue] = {}
         self._deriver = Deriver()
         self._listening: list[Listener] = []
         self._refusing = False
@@ -59,6 +62,7 @@ class Listeners:
         limit = config.socket_request_max_bytes
         self.accepted[name] = {}
         self.failed_logins[name] = 0
+        self._login_queues[name] = RankedQueue()
         capacity = config.max_pending_logins
         if listener == config.internal_listener:
             capacity = self._spare_sockets(capacity)
@@ -79,6 +83,7 @@ class Listeners:
         except OSError as error:
             problem = f"cannot listen on {listener.bind} ({listener.name}): {error.strerror}"
             raise OSError(error.errno, problem) from error
+        listening.share = Share(self._scheduler, Queue())
         self._listening.append(listening)
         self.transport.watch_files()
 
@@ -147,7 +152,9 @@ class Listeners:
         return accepted
 
     def _accept(self, listener: settings.Listener, connection: Connection) -> "Accepted":
-        accepted = Accepted(self, listener, connection)
+        # The oldest login goes first. If all took turns, all would finish late.
+        share = Share(self._scheduler, self._login_queues[listener.name], self._host.clock.now_ms())
+        accepted = Accepted(self, listener, connection, share)
         full = not self._make_room(listener)
         if full:
             if not self._refusing:
@@ -159,6 +166,8 @@ class Listeners:
             self.accepted[listener.name][accepted] = None
             if listener.security.tls or listener.security.sasl:
                 self.lobbies[listener.name].enter(accepted)
+            elif listener != self.config.internal_listener:
+                share.leave_queue()
         self._refusing = full
         return accepted
 
@@ -183,9 +192,10 @@ class Accepted:
     """One connection. Its first frame tells which protocol it speaks."""
 
     def __init__(
-        self, owner: Listeners, listener: settings.Listener, connection: Connection
+        self, owner: Listeners, listener: settings.Listener, connection: Connection, share: Share
     ) -> None:
         self.connection = connection
+        self.share = share
         self.host = connection.peer_host
         self.on_admitted: Callable[[], None] = lambda: None
         self._owner = owner
@@ -196,6 +206,7 @@ class Accepted:
         self._principal: str | None = None
         self._session: ClientSession | SaslSession | PeerSession | None = None
         self._idle_ms = 0.0
+        connection.schedule(share)
         connection.on_bad_size = self._on_malformed
 
     def on_secured(self, subject: str | None) -> None:
@@ -259,6 +270,7 @@ class Accepted:
         self._owner.lobbies[self._listener.name].leave(self)
         self.on_admitted()
         if not self._may_be_peer:
+            self.share.leave_queue()
             self.connection.max_frame_bytes = self._owner.config.socket_request_max_bytes
 
     def _refuse(self, reason: str) -> None:
@@ -269,12 +281,15 @@ class Accepted:
         owner, member, name = self._owner, self._owner.member, self._listener.name
         if self._internal and frame[:2] == _PEER_FRAME_START:
             if self._may_be_peer:
+                self.connection.schedule(UNSCHEDULED)
                 return PeerSession(self.connection, owner.standing, member)
             self._refuse(f"it speaks as a broker, but {not_a_peer(self._subject)}")
             return None
         if member is None or not member.membership.serving:
             return None
-        session = ClientSession(self.connection, name, member)
+        if self._may_be_peer:
+            self.share.leave_queue()
+        session = ClientSession(self.connection, self.share, name, member)
         if self._principal is not None:
             session.principal = self._principal
         if service := owner.logins.get(name):

@@ -139,7 +139,10 @@ class SaslSession:
         self._connection.send(_frame(response, header))
 
     def _check_soon(self, token: bytes, header: RequestHeader | None) -> None:
-        self._checking = self._service.tasks.spawn(self._check(token, header))
+        self._checking = self._service.tasks.spawn(self._check_in_turns(token, header))
+
+    async def _check_in_turns(self, token: bytes, header: RequestHeader | None) -> None:
+        await self._session.share.run_steps(self._check(token, header))
 
     async def _check(self, token: bytes, header: RequestHeader | None) -> None:
         try:

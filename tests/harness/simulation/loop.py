@@ -165,5 +165,8 @@ class VirtualClock(Clock):
     def now_ms(self):
         return int(self._scheduler.now_ms) + self._uptime_ms
 
+    def stopwatch_ms(self):
+        return self._scheduler.now_ms
+
     def wall_ms(self):
         return START_OF_TIME_MS + int(self._scheduler.now_ms) + self.wall_error_ms

@@ -6,6 +6,7 @@ from enum import Enum
 from zlib import crc32
 
 from ottla.host.network import Address
+from ottla.host.scheduler import UNSCHEDULED
 
 SIZE_BYTES = 4
 POISON = b"\xdb"
@@ -93,8 +94,8 @@ class Interface:
         self.death = None
 
     async def listen(self, address, accept, max_frame_bytes):
-        self.listeners[address.port] = (accept, max_frame_bytes)
-        return _Listener(self.listeners, address.port)
+        self.listeners[address.port] = _Listener(self, address.port, accept, max_frame_bytes)
+        return self.listeners[address.port]
 
     async def connect(self, address, receiver, max_frame_bytes):
         network, host = self.network, address.host
@@ -113,13 +114,13 @@ class Interface:
             await self._sleep_until(network.scheduler.now_ms + 1000)  # TCP tries again.
         if Cut.RESET in cuts or address.port not in remote.listeners:
             raise ConnectionRefusedError(errno.ECONNREFUSED, f"{address} refused the connection")
-        accept, remote_limit = remote.listeners[address.port]
+        listener = remote.listeners[address.port]
         near = Socket(self, host, max_frame_bytes, address)
-        far = Socket(remote, self.name, remote_limit, address)
+        far = Socket(remote, self.name, listener.max_frame_bytes, address)
         near.peer, far.peer = far, near
         near.receiver = receiver
         # The kernel completes the handshake, even for a process that is frozen.
-        remote.loop.call_soon(far.be_accepted, accept)
+        remote.loop.call_soon(listener.share.run, lambda: far.be_accepted(listener.accept))
         return near
 
     def detach(self, death):
@@ -138,8 +139,11 @@ class Interface:
 
 
 class _Listener:
-    def __init__(self, listeners, port):
-        self._listeners, self._port = listeners, port
+    def __init__(self, interface, port, accept, max_frame_bytes):
+        self.accept = accept
+        self.max_frame_bytes = max_frame_bytes
+        self.share = UNSCHEDULED
+        self._listeners, self._port = interface.listeners, port
 
     def close(self):
         self._listeners.pop(self._port, None)
@@ -155,6 +159,7 @@ class Socket:
         self.queued_bytes = 0
         self.peer = None
         self.receiver = None
+        self.share = UNSCHEDULED
         self._interface = interface
         self._network = interface.network
         self._loop = interface.loop
@@ -167,7 +172,9 @@ class Socket:
         self._unread_bytes = 0
         self._last_arrival_ms = 0
         self._declined = False
+        self._delivery_due = False
         self._resets = False
+        self._closed_unaccepted = False
         interface.sockets[self] = None
 
     def send(self, parts):
@@ -184,6 +191,9 @@ class Socket:
         else:
             self._transmit(bytearray().join(parts))
 
+    def schedule(self, share):
+        self.share = share
+
     def resume(self):
         if self._declined:
             self._declined = False
@@ -194,7 +204,7 @@ class Socket:
             self._shut()
             self._interface.sockets.pop(self)
             self.peer._expect(None)
-            self._loop.call_soon(lambda: self.receiver.on_closed())
+            self._loop.call_soon(self._tell_closed)
 
     def reset(self):
         """Both ends lose the connection, with all that is under way."""
@@ -211,6 +221,16 @@ class Socket:
 
     def be_accepted(self, accept):
         self.receiver = accept(self)
+        if self._closed_unaccepted:
+            self._loop.call_soon(self._tell_closed)
+        elif self._arrived:
+            self._loop.call_soon(self._deliver)
+
+    def _tell_closed(self):
+        if self.receiver is None:
+            self._closed_unaccepted = True
+        else:
+            self.share.run(self.receiver.on_closed)
 
     def _shut(self):
         self._open = False
@@ -258,6 +278,12 @@ class Socket:
         self._deliver()
 
     def _deliver(self):
+        if self.receiver is not None and not self._delivery_due:
+            self._delivery_due = True
+            self.share.run(self._deliver_in_turn)
+
+    def _deliver_in_turn(self):
+        self._delivery_due = False
         network = self._network
         cut = network.cuts and network.cuts.get((self.peer_host, self.host))
         if cut and (cut is not Cut.CALLS or self.server.host == self.host):
@@ -279,6 +305,9 @@ class Socket:
             self._unread_bytes -= len(frame)
             if self.peer._backlog:
                 self.peer._flush_later()
+            if self._arrived and self.share.must_yield():
+                self._deliver()
+                return
 
 
 def _release(parts):

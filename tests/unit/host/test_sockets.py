@@ -3,12 +3,13 @@
 import asyncio
 from contextlib import ExitStack
 from random import Random
-from types import SimpleNamespace
 
 import pytest
 import uvloop
 
+from ottla.host.clock import Clock
 from ottla.host.files import RealDisk
+from ottla.host.scheduler import Scheduler, Share
 from ottla.host.sockets import SocketNetwork
 from ottla.testing.ports import free_ports
 
@@ -38,9 +39,19 @@ class Peer:
         self.closed.set()
 
 
+class SetClock(Clock):
+    def __init__(self):
+        self.elapsed_ms = lambda: 0
+
+    def stopwatch_ms(self):
+        return self.elapsed_ms()
+
+
 class Server:
     async def start(self, limit_bytes=64 * MIB):
         self._accepted = asyncio.Queue()
+        self.clock = SetClock()
+        self._scheduler = Scheduler(self.clock)
         with ExitStack() as held:
             (self.address,) = free_ports(1, held)
             await SocketNetwork(limit_bytes).listen(self.address, self._accept, 32 * MIB)
@@ -51,6 +62,7 @@ class Server:
         return await self._accepted.get(), reader, writer
 
     def _accept(self, connection):
+        connection.schedule(Share(self._scheduler))
         self._accepted.put_nowait(peer := Peer(connection))
         return peer
 
@@ -96,12 +108,11 @@ def test_declined_frames_are_offered_again_in_order():
     uvloop.run(scenario())
 
 
-def test_costly_frames_leave_other_connections_their_turn(monkeypatch):
+def test_costly_frames_leave_other_connections_their_turn():
     async def scenario():
         server, order = await Server().start(), []
         (busy, _, busy_writer), (other, _, writer) = await server.connect(), await server.connect()
-        clock = SimpleNamespace(monotonic=lambda: len(order) * 0.03)
-        monkeypatch.setattr("ottla.host.socket_connection.time", clock)
+        server.clock.elapsed_ms = lambda: len(order) * 3
         busy.frames.put_nowait = other.frames.put_nowait = order.append
         busy_writer.write(framed(b"costly") * 100)
         while not order:

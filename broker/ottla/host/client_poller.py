@@ -1,0 +1,77 @@
+"""Watches clients' sockets apart from the event loop's own, and once a slice while work waits.
+
+On the loop itself, every client that waits for its turn would wake it in each iteration, and a
+peer's socket would be one ready socket among thousands.
+"""
+
+import asyncio
+import select
+import sys
+from collections.abc import Callable
+from typing import Protocol
+
+from ottla.host.scheduler import Scheduler
+
+EVENTS_PER_POLL = 1024  # The kernel reports the others first the next time.
+# The loop would spin through a pause. But to be watched anew, the kernel walks over every socket.
+MAX_WAKEUPS_IN_VAIN = 200
+
+
+class Poller(Protocol):
+    def add_reader(self, descriptor: int, callback: Callable[[], None], /) -> object: ...
+
+    def remove_reader(self, descriptor: int, /) -> object: ...
+
+
+if sys.platform == "linux":
+
+    class ClientPoller:
+        def __init__(self, scheduler: Scheduler) -> None:
+            self._loop = asyncio.get_running_loop()
+            self._scheduler = scheduler
+            self._epoll = select.epoll()
+            self._callbacks: dict[int, Callable[[], None]] = {}
+            self._wakeups_in_vain = 0
+            self._loop.add_reader(self._epoll.fileno(), self._on_ready)
+
+        def add_reader(self, descriptor: int, callback: Callable[[], None], /) -> None:
+            try:
+                self._epoll.modify(descriptor, select.EPOLLIN)
+            except FileNotFoundError:
+                self._epoll.register(descriptor, select.EPOLLIN)
+            self._callbacks[descriptor] = callback
+
+        def remove_reader(self, descriptor: int, /) -> None:
+            # Cheaper than to unregister, which closing the socket does. A hang-up is reported
+            # whatever is asked for, and with this flag only once.
+            self._epoll.modify(descriptor, select.EPOLLONESHOT)
+            del self._callbacks[descriptor]
+
+        def _poll(self) -> None:
+            for descriptor, _ in self._epoll.poll(0, EVENTS_PER_POLL):
+                if (callback := self._callbacks.get(descriptor)) is not None:
+                    callback()
+
+        def _on_ready(self) -> None:
+            if self._scheduler.open:
+                self._poll()
+                return
+            self._wakeups_in_vain += 1
+            if self._wakeups_in_vain == 1:
+                self._scheduler.on_next_slice.append(self._on_next_slice)
+            elif self._wakeups_in_vain == MAX_WAKEUPS_IN_VAIN:
+                self._loop.remove_reader(self._epoll.fileno())
+
+        def _on_next_slice(self) -> None:
+            if self._wakeups_in_vain >= MAX_WAKEUPS_IN_VAIN:
+                self._loop.add_reader(self._epoll.fileno(), self._on_ready)
+            self._wakeups_in_vain = 0
+            self._poll()
+
+    def client_poller(scheduler: Scheduler) -> Poller:
+        return ClientPoller(scheduler)
+
+else:
+
+    def client_poller(scheduler: Scheduler) -> Poller:
+        return asyncio.get_running_loop()
