@@ -116,7 +116,11 @@ def test_two_members_share_the_partitions_and_one_takes_over(program, client, ne
     ("start", "fetch_bytes"),
     [(0, MANY_BATCHES), (3, ONE_BATCH)],  # 3 is in the tail that a batch has lost.
 )
-def test_reads_on_past_the_gaps_of_compaction(program, gaps, start, fetch_bytes, client, group_id):
+def test_reads_on_past_the_gaps_of_compaction(
+    program, gaps, start, fetch_bytes, client, group_id, pytestconfig
+):
+    if (program.name, start, pytestconfig.getoption("broker")) == (KAFKA_GO, 3, "kafka"):
+        pytest.skip("On Kafka, kafka-go fetches a compressed batch that has lost its tail for ever")
     topic = wait_for_topic(client, gaps.topic)
     records = committed_records(topic.partitions[0])
     expected = [record.key.decode() for record in records if record.offset >= start]

@@ -69,6 +69,7 @@ func (l library) Consume(topics []string, group string, count int, fetchBytes in
 		HeartbeatInterval:     Heartbeat,
 		JoinGroupBackoff:      Heartbeat,
 		WatchPartitionChanges: true,
+		MaxAttempts:           300, // By default it gives up on a loading coordinator.
 		ErrorLogger:           log.Default(),
 	})
 	var read []kafka.Message
