@@ -74,9 +74,7 @@ class Cleaner:
             takewhile(
                 lambda summary: (
                     summary.end_offset <= log.stable_offset
-                    and (
-                        not config.min_compaction_lag_ms or summary.max_timestamp_ms <= youngest_ms
-                    )
+                    and (not config.min_compaction_lag_ms or summary.newest_ms <= youngest_ms)
                 ),
                 (segment.summary for segment in contents.segments[:-1]),
             )
@@ -114,7 +112,7 @@ def _is_due(log: Log, segments: list[Summary], purge_offset: int, now_ms: int) -
     return bool(dirty) and (
         sum(summary.size for summary in dirty)
         > log.config.min_cleanable_dirty_ratio * sum(summary.size for summary in segments)
-        or _is_overdue(log, dirty[0], now_ms)
+        or any(_is_overdue(log, summary, now_ms) for summary in dirty)
         # The leader can remove no tombstone until every follower has come as far.
         or cleaned.offset < log.leader_cleaned_offset
     )

@@ -207,8 +207,8 @@ class Log:
                 self._append(gap, [(read_header(gap), gap)], now_ms)
                 return
             if not batches:
-                self._roll_if_full(header)
-            elif not self.contents.segments[-1].has_room(header, size + len(batch), self.config):
+                self._roll_if_full(header, now_ms)
+            elif not self._has_room(header, size + len(batch), now_ms):
                 break
             batches.append((header, batch))
             offset, epoch, size = header.end_offset, header.leader_epoch, size + len(batch)
@@ -229,10 +229,12 @@ class Log:
                     active.file.set_aside_space(0)
             self.contents.segments.append(Segment.empty(self.folder, self.end_offset))
 
-    def _roll_if_full(self, header: BatchHeader) -> None:
-        active = self.contents.segments[-1]
+    def _has_room(self, header: BatchHeader, added_bytes: int, now_ms: int) -> bool:
+        return self.contents.segments[-1].has_room(header, added_bytes, self.config, now_ms)
+
+    def _roll_if_full(self, header: BatchHeader, now_ms: int) -> None:
         # Until the first segment is synced, a crash could leave a second one to pose as the first.
-        if not active.has_room(header, header.size_bytes, self.config) and self.synced_offset:
+        if not self._has_room(header, header.size_bytes, now_ms) and self.synced_offset:
             self.roll()
 
     def _append(
@@ -244,7 +246,7 @@ class Log:
         if shared.reserve.spent:
             # Until its marker is written, a transaction holds up retention.
             shared.reserve.check(self.essential or all(each.is_control for each, _ in batches))
-        self._roll_if_full(batches[0][0])
+        self._roll_if_full(batches[0][0], now_ms)
         try:
             (active := contents.segments[-1]).write(data)
             if config.preallocate and not active.summary.size:

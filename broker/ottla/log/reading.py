@@ -102,4 +102,4 @@ def find_max_timestamp(contents: Contents, start_offset: int) -> Found | None:
     segments = contents.segments[contents.segment_number(start_offset) :]
     largest_ms = max(segment.summary.max_timestamp_ms for segment in segments)
     first_offset = segments[0].summary.base_offset
-    return find_timestamp(contents, largest_ms, first_offset) if largest_ms >= 0 else None
+    return find_timestamp(contents, largest_ms, first_offset)

@@ -93,6 +93,7 @@ class Recovery:
         await self._read_batches(segment, summary.size, NO_EPOCH, None)
         if segment.summary.size < summary.size:
             raise segment.damage(f"is damaged at byte {segment.summary.size}")
+        segment.summary.first_timestamp_ms = summary.first_timestamp_ms
         segment.summary.written_at_ms = summary.written_at_ms
         segment.summary.generation = summary.generation
         segment.try_writing_indexes()

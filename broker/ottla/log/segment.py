@@ -37,7 +37,7 @@ class Summary(msgspec.Struct, array_like=True):
     base_offset: int
     end_offset: int
     size: int = 0
-    first_timestamp_ms: int = NO_TIMESTAMP
+    first_timestamp_ms: int = NO_TIMESTAMP  # Of the first batch with records, or its arrival.
     max_timestamp_ms: int = NO_TIMESTAMP
     max_timestamp_at: int = 0  # The last offset of the first batch that has it.
     written_at_ms: int = 0
@@ -47,6 +47,12 @@ class Summary(msgspec.Struct, array_like=True):
     time_index: Written = msgspec.field(default_factory=Written)
     record_count: int = 0
     generation: int = 0  # How often compaction has written it anew.
+    has_unstamped: bool = False  # Whether some batch has records and no timestamp.
+
+    def __post_init__(self) -> None:
+        # 0.1.0 stored neither of these for a segment without timestamps.
+        if self.record_count and self.first_timestamp_ms < 0:
+            self.first_timestamp_ms, self.has_unstamped = self.written_at_ms, True
 
     @property
     def lacks_records(self) -> bool:
@@ -55,7 +61,10 @@ class Summary(msgspec.Struct, array_like=True):
 
     @property
     def newest_ms(self) -> int:
-        return self.max_timestamp_ms if self.max_timestamp_ms >= 0 else self.written_at_ms
+        """No record is newer. Another's old timestamp must not expire a record that has none."""
+        if self.has_unstamped or self.max_timestamp_ms < 0:
+            return max(self.max_timestamp_ms, self.written_at_ms)
+        return self.max_timestamp_ms
 
 
 class Place(msgspec.Struct, frozen=True, gc=False):
@@ -95,13 +104,17 @@ class Segment:
 
     # Writing
 
-    def has_room(self, header: BatchHeader, added_bytes: int, config: TopicConfig) -> bool:
+    def has_room(
+        self, header: BatchHeader, added_bytes: int, config: TopicConfig, now_ms: int
+    ) -> bool:
         summary = self.summary
-        first_ms = summary.first_timestamp_ms
+        first_ms, last_ms = summary.first_timestamp_ms, header.max_timestamp_ms
+        if summary.has_unstamped or (last_ms < 0 and header.record_count):
+            last_ms = max(last_ms, now_ms)
         span_ms = self._jittered_ms(config) if config.segment_jitter_ms else config.segment_ms
         return (
             summary.size + added_bytes <= config.segment_bytes
-            and (first_ms < 0 or header.max_timestamp_ms - first_ms <= span_ms)
+            and (first_ms < 0 or last_ms - first_ms <= span_ms)
             and header.last_offset - summary.base_offset <= MAX_RELATIVE_OFFSET
             and max(self._offsets.size, self._times.size) < config.segment_index_bytes
         )
@@ -123,8 +136,11 @@ class Segment:
     def note(self, header: BatchHeader, index_interval_bytes: int, now_ms: int) -> None:
         summary = self.summary
         last_offset = header.last_offset
+        time_ms = header.max_timestamp_ms
+        if time_ms < 0 and header.record_count:
+            time_ms, summary.has_unstamped = now_ms, True
         if summary.first_timestamp_ms < 0:
-            summary.first_timestamp_ms = header.max_timestamp_ms
+            summary.first_timestamp_ms = time_ms
         if header.max_timestamp_ms > summary.max_timestamp_ms:
             summary.max_timestamp_ms = header.max_timestamp_ms
             summary.max_timestamp_at = last_offset
@@ -178,7 +194,7 @@ class Segment:
         summary = self.summary
         if summary.max_timestamp_ms < timestamp_ms:
             return
-        if self._times.is_sound():
+        if timestamp_ms >= 0 and self._times.is_sound():
             # Up to the index point before that entry's, every timestamp was smaller.
             entry = self._times.first_from(timestamp_ms)
             found = summary.end_offset if entry is None else summary.base_offset + entry[1]
