@@ -6,58 +6,30 @@ from uuid import UUID
 import pytest
 
 from ottla.controller.recovery.checks import SILENCE_MS
-from ottla.controller.recovery.order import Order, OrderFile
+from ottla.controller.recovery.plan import Plan
 from ottla.log.log import Log
 from ottla.log.store import STRAY_SUFFIX
-from ottla.metadata.topic_rules import TRANSACTIONS_TOPIC
+from ottla.metadata.image import ClusterImage
 from ottla.protocol.errors import ErrorCode
 from ottla.raft.storage import read_log
 from ottla.server.membership import Replaced
 from tests.harness.simulation import files
 from tests.harness.simulation.clients.producer import Producer
-from tests.harness.simulation.clients.transactions_tool import TransactionsTool
 from tests.harness.simulation.disk import SimulatedDisk
 from tests.harness.simulation.machine import DATA, QUORUM_LOG, Machine
 from tests.harness.simulation.network import Cut
+from tests.harness.simulation.recovery import (
+    NOTICED_MS,
+    RECOVERED,
+    give_order,
+    lose,
+    order_file,
+    recover,
+    restart_with_order,
+)
 from tests.harness.simulation.story import story as story_for_seeds
 
-NOTICED_MS = 3000  # By then no survivor takes a lost broker for the controller.
-TRANSACTION_TIMEOUT_MS = 2000
-RECOVERED = "Recovered the quorum"
-
 story = partial(story_for_seeds, seeds=[1])
-
-
-def order_file(machine):
-    return OrderFile(machine.disk.attach(), DATA)
-
-
-async def give_order(world, machine, lost, elect_behind=False):
-    """What `ottla recover` does."""
-    _, log = read_log(machine.disk.attach(), QUORUM_LOG.parent)
-    order_id = UUID(int=world.random.getrandbits(128))
-    order = Order(order_id, tuple(each.node_id for each in lost), log.tip, elect_behind)
-    await order_file(machine).write(order)
-
-
-async def restart_with_order(world, machine, lost):
-    await machine.shut_down()
-    await give_order(world, machine, lost)
-    machine.start()
-
-
-async def lose(world, cluster, *machines):
-    for machine in machines:
-        cluster.wipe(machine)
-    await world.sleep(NOTICED_MS)
-
-
-async def recover(world, cluster, survivor, lost):
-    earlier = world.said(RECOVERED)
-    await restart_with_order(world, survivor, lost)
-    for machine in lost:
-        machine.start()
-    await world.until(lambda: world.said(RECOVERED) != earlier)
 
 
 async def refusal_of(world, machine):
@@ -329,75 +301,6 @@ async def test_a_running_survivor_feeds_a_lost_broker_whose_restarts_it_missed(w
     assert await cluster.read(orders) == [b"paid"]
 
 
-@pytest.mark.parametrize("bumps", [False, True], ids=["first", "second"])
-@story(brokers=4)
-async def test_a_transaction_whose_state_was_lost_hangs_until_it_is_aborted(world, cluster, bumps):
-    *lost, survivor, away = cluster.machines
-    states = await cluster.create(TRANSACTIONS_TOPIC, on=lost)
-    orders = await cluster.create("orders", on=[survivor])
-    payments = await cluster.create("payments", on=[away])
-    producer = await cluster.start_transactor(bumps, TRANSACTION_TIMEOUT_MS)
-    producer.begin()
-    assert await producer.write(orders, b"ordered") == ErrorCode.NONE
-    assert await producer.write(payments, b"paid") == ErrorCode.NONE
-    await away.shut_down()  # It misses its marker.
-    assert await producer.end(commit=True) == ErrorCode.NONE
-    await world.until(lambda: survivor.replica(orders).log.stable_offset)
-    await lose(world, cluster, *lost)
-    world.outcomes.transactions.remove(producer.transaction)  # The verdict would find it torn.
-    away.start()
-
-    await recover(world, cluster, survivor, lost)
-    await world.until(lambda: all(machine.ready for machine in cluster.machines))
-    assert await cluster.mover.elect(states, unclean=True) == ErrorCode.NONE
-    await cluster.converge()
-
-    # Neither a successor nor the timeout ends it.
-    await cluster.start_transactor(bumps)
-    await cluster.write(payments, b"behind it")
-    await world.sleep(2 * TRANSACTION_TIMEOUT_MS)
-    assert await cluster.read_committed(payments) == []
-
-    tool = cluster.new_client(TransactionsTool)
-    assert await tool.find_hanging(survivor, orders) == []
-    (hanging,) = await tool.find_hanging(away, payments)
-    assert await tool.abort(away, payments, hanging) == ErrorCode.NONE
-
-    assert await tool.find_hanging(away, payments) == []
-    assert await cluster.read_committed(orders) == [b"ordered"]
-    assert await cluster.read_committed(payments) == [b"behind it"]
-    assert await cluster.read(payments) == [b"paid", b"behind it"]
-
-
-@pytest.mark.parametrize("bumps", [False, True], ids=["first", "second"])
-@story(brokers=4)
-async def test_an_abort_keeps_a_forgotten_transaction_out_of_the_next_commit(world, cluster, bumps):
-    *lost, survivor, leader = cluster.machines
-    await cluster.create(TRANSACTIONS_TOPIC, on=[*lost, survivor])
-    payments = await cluster.create("payments", on=[leader])
-    producer = await cluster.start_transactor(bumps)
-    await survivor.shut_down()  # It knows the producer, and nothing of what follows.
-    producer.begin()
-    assert await producer.write(payments, b"never committed") == ErrorCode.NONE
-    await lose(world, cluster, *lost)
-    await give_order(world, survivor, lost, elect_behind=True)
-    cluster.heal()
-    await cluster.converge()
-
-    tool = cluster.new_client(TransactionsTool)
-    (hanging,) = await tool.find_hanging(leader, payments)
-    assert await tool.abort(leader, payments, hanging) == ErrorCode.NONE
-
-    successor = await cluster.start_transactor(bumps)
-    assert successor.producer[0] == hanging.producer_id
-    successor.begin()
-    assert await successor.write(payments, b"paid") == ErrorCode.NONE
-    assert await tool.find_hanging(leader, payments) == []
-    assert await successor.end(commit=True) == ErrorCode.NONE
-    await world.until(lambda: leader.replica(payments).log.stable_offset == 4)
-    assert await cluster.read_committed(payments) == [b"paid"]
-
-
 @story()
 async def test_an_order_is_refused_while_the_quorum_is_alive(world, cluster):
     hasty = cluster.others(cluster.controller)[0]
@@ -546,6 +449,19 @@ async def test_lost_voters_that_return_with_their_disks_stop_and_keep_them(
         machine.disk = disk
     cluster.heal()
     assert await cluster.read(orders) == [b"ordered", b"paid"]
+
+
+@story()
+async def test_two_recoveries_from_one_backup_hand_out_other_producer_ids(world, cluster):
+    survivor = cluster.machines[2]
+    _, log = read_log(survivor.disk.attach(), QUORUM_LOG.parent)
+    plan = Plan(survivor.member.quorum.node.me, log, lost=[0, 1], elect_behind=False)
+    snapshots = [
+        plan.snapshot(UUID(int=world.random.getrandbits(128)), 1, None, []) for _ in range(2)
+    ]
+
+    first, second = (ClusterImage.from_bytes(each.data).next_producer_id for each in snapshots)
+    assert abs(first - second) > 10**9
 
 
 @story()

@@ -11,7 +11,7 @@ from ottla.replication.partition import Partition
 from ottla.security.access import Access
 from ottla.security.acls import Kind, Op
 from ottla.transactions.coordinator import Producer
-from ottla.transactions.gate import Gate, is_open
+from ottla.transactions.gate import Gate, is_verified
 
 FIRST_VERSION_WITH_ABORTABLE = 11
 FIRST_VERSION_THAT_ADDS = 12
@@ -42,7 +42,7 @@ class Admission:
     def is_settled(self) -> bool:
         """Only a transaction's first write to a partition needs the coordinator."""
         producer = self._producer
-        return producer is None or all(is_open(each.log, producer) for each in self._verdicts)
+        return producer is None or all(is_verified(each, producer) for each in self._verdicts)
 
     async def ask(self, gate: Gate) -> None:
         assert self._producer is not None

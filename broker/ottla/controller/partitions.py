@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 
 from msgspec.structs import replace
 
+from ottla.metadata.epoch_leaps import UNCLEAN_LEAP
 from ottla.metadata.records import NO_LEADER, Move, PartitionState
 
 Tip = tuple[int, int]  # A log's last epoch and end offset.
@@ -141,7 +142,9 @@ def elect(
         candidates = [node for node in logs if node in state.doubtful]
     if not candidates and unclean:
         candidates = list(logs)
-        state = replace(state, eligible=(), doubtful=()) if candidates else state
+        if candidates:
+            epoch = state.leader_epoch + UNCLEAN_LEAP
+            state = replace(state, eligible=(), doubtful=(), leader_epoch=epoch)
     if not candidates:
         return state
     # A longer log of the same epoch holds all that the best candidate holds.

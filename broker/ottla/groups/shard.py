@@ -58,6 +58,9 @@ class GroupShard:
         self._timer: asyncio.TimerHandle | None = None
         self._timer_due_ms: int | None = None
 
+    def begin_batch(self, leader_epoch: int) -> None:
+        """A group's records mean the same in every epoch."""
+
     def replay(self, key: bytes | None, value: bytes | None, producer_id: int = -1) -> None:
         self._coordinator.replay(key, value, producer_id)
 

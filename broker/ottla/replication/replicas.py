@@ -59,6 +59,7 @@ class Replicas:
         self.isr_changes = 0
         # By topic name: told of each partition that this broker begins or ceases to lead.
         self.on_leadership: dict[str, Callable[[int, Leader | None], None]] = {}
+        self.on_elected: Callable[[Partition], None] = lambda partition: None
         self.on_report: Callable[[], None] = lambda: None
         self._config = settings.current
         self._throttles = Throttles(host.clock, settings)
@@ -220,6 +221,7 @@ class Replicas:
             partition.leader = Leader(key, state, partition.log, self._isr_keeper)
             for feed in self._feeds.values():
                 feed.on_elected(partition.leader)
+            self.on_elected(partition)
             self._announce(partition)
         else:
             if state.leader not in self.fetchers:

@@ -46,6 +46,9 @@ class ShardJournal(Protocol):
 
 
 class Shard(Protocol):
+    def begin_batch(self, leader_epoch: int) -> None:
+        """The records that are replayed next were stored in this epoch."""
+
     def replay(self, key: bytes | None, value: bytes | None, producer_id: int) -> None:
         """Take a stored record, while loading. Outside a transaction the producer id is -1."""
 
@@ -144,7 +147,9 @@ class Shards(Generic[S]):
 
     def shard_for(self, key: str) -> S:
         topic = self._view.image.topics.get(self._topic)
-        index = -1 if topic is None else partition_for(key, len(topic.partitions))
+        return self.shard_at(-1 if topic is None else partition_for(key, len(topic.partitions)))
+
+    def shard_at(self, index: int) -> S:
         if index in self._loading:
             raise ApiError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
         if index not in self._loaded:
@@ -203,6 +208,7 @@ def _replay(shard: Shard, data: bytes) -> int:
         if header.is_control:
             shard.end_transaction(header.producer_id, read_marker(header, batch).committed)
             continue
+        shard.begin_batch(header.leader_epoch)
         producer_id = header.producer_id if header.is_transactional else -1
         for record in read_records(batch):
             shard.replay(record.key, record.value, producer_id)

@@ -58,6 +58,18 @@ def abort_for(old: Transaction, same_owner: bool) -> Transaction:
     return replace(old, phase=Phase.PREPARE_ABORT, epoch=old.epoch + 1, last_epoch=last_epoch)
 
 
+def fence_after_loss(old: Transaction) -> Transaction:
+    """Later states may have been lost, so the producer could be in any epoch and transaction.
+
+    The last epoch fences them all, and the next owner gets another producer id. A commit that was
+    decided stands: it is fenced once it is complete.
+    """
+    if old.phase == Phase.PREPARE_COMMIT:
+        return old
+    phase = Phase.PREPARE_ABORT if old.phase == Phase.ONGOING else old.phase
+    return replace(old, phase=phase, epoch=FENCING_EPOCH, last_epoch=NONE, next_producer_id=NONE)
+
+
 def add_partitions(
     old: Transaction,
     producer: Producer,

@@ -1,5 +1,7 @@
 """One broker's part in transactions, as coordinator and as the leader of partitions."""
 
+import asyncio
+from contextlib import suppress
 from typing import Any
 
 from ottla.config import BrokerConfig
@@ -14,9 +16,16 @@ from ottla.protocol.hashing import partition_for
 from ottla.replication.replicas import Replicas
 from ottla.runtime.shards import Shards
 from ottla.transactions.coordinator import Producer
-from ottla.transactions.gate import Gate, is_open
+from ottla.transactions.gate import Gate, is_verified
+from ottla.transactions.hanging import HangingTransactions
 from ottla.transactions.markers import Markers
-from ottla.transactions.messages import Enlist, Enlisted, TransactionRequest
+from ottla.transactions.messages import (
+    CheckTransactions,
+    Enlisted,
+    Status,
+    TransactionRequest,
+    WriteMarkers,
+)
 from ottla.transactions.producer_ids import ProducerIds
 from ottla.transactions.shard import TransactionShard
 
@@ -42,19 +51,24 @@ class TransactionService:
         self.producer_ids = ProducerIds(channel)
         self.markers = Markers(host.clock, view, replicas, self._call)
         self.gate = Gate(host.clock, view, self._call)
+        self._hanging = HangingTransactions(
+            host.clock, tasks, view, replicas, channel, self.markers, self._call
+        )
         self.shards = Shards(
             host,
             tasks,
             view,
             replicas,
             TRANSACTIONS_TOPIC,
-            lambda: TransactionShard(config, host.clock, self.producer_ids, self.markers),
+            lambda: TransactionShard(config, host.clock, view, self.producer_ids, self.markers),
             COMMIT_TIMEOUT_MS,
         )
 
-    async def handle(self, request: TransactionRequest) -> Enlisted | list[int]:
-        if not isinstance(request, Enlist):
+    async def handle(self, request: TransactionRequest) -> Enlisted | list[int] | list[Status]:
+        if isinstance(request, WriteMarkers):
             return await self.markers.handle(request)
+        if isinstance(request, CheckTransactions):
+            return await self._check(request)
         # Markers go by this image, which may lack a new topic or partition, or still show a topic's
         # deleted namesake. A partition that got no marker would hold back its readers for ever.
         for topic_id, (_, index) in zip(request.topic_ids, request.partitions, strict=True):
@@ -73,10 +87,22 @@ class TransactionService:
         if partition is None or partition.leader is None:
             raise ApiError(ErrorCode.NOT_COORDINATOR)
         producer = Producer(producer_id, epoch)
-        if not is_open(partition.log, producer) and await self.gate.refused(
+        if not is_verified(partition, producer) and await self.gate.refused(
             transactional_id, producer, [partition], adds
         ):
             raise ApiError(ErrorCode.TRANSACTION_ABORTABLE)
+
+    async def _check(self, request: CheckTransactions) -> list[Status]:
+        if request.topic_id not in self._view.image.topics_by_id:
+            raise ApiError(ErrorCode.COORDINATOR_NOT_AVAILABLE)
+
+        async def ask(index: int, epoch: int) -> list[Status]:
+            with suppress(ApiError):
+                return await self.shards.shard_at(index).check(request.transactions, epoch)
+            return [Status.UNAVAILABLE] * len(request.transactions)
+
+        answers = await asyncio.gather(*(ask(*each) for each in request.coordinator_epochs.items()))
+        return [max(statuses) for statuses in zip(*answers, strict=True)]
 
     async def _call(self, node_id: int, request: TransactionRequest, reply_type: Any) -> Any:
         async with self._clock.timeout(CALL_TIMEOUT_MS):

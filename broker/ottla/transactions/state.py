@@ -3,6 +3,7 @@
 from enum import IntEnum
 from itertools import groupby
 from operator import itemgetter
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -41,6 +42,13 @@ class Phase(IntEnum):
         return self in (Phase.PREPARE_COMMIT, Phase.COMPLETE_COMMIT)
 
 
+class DecisionTime(NamedTuple):
+    """Orders the commits and aborts of one producer. Its markers hold the same two values."""
+
+    coordinator_epoch: int
+    wall_ms: int  # By that coordinator's clock.
+
+
 class Transaction(Struct, frozen=True):
     id: str
     producer_id: int
@@ -56,6 +64,12 @@ class Transaction(Struct, frozen=True):
     next_producer_id: int = NONE
     # What the producer may still call itself, having missed the last reply. It is not stored.
     last_epoch: int = NONE
+    coordinator_epoch: int = NONE  # The leader epoch of the batch that holds its record.
+
+    @property
+    def decision_time(self) -> DecisionTime:
+        """Of a prepared transaction."""
+        return DecisionTime(self.coordinator_epoch, self.updated_ms)
 
     def by_topic(self) -> list[tuple[str, list[int]]]:
         return [
@@ -93,7 +107,7 @@ def id_from_key(key: bytes) -> str:
     return framing.decode_key(TransactionLogKey, key).transactional_id
 
 
-def from_value(transactional_id: str, value: bytes) -> Transaction:
+def from_value(transactional_id: str, value: bytes, coordinator_epoch: int) -> Transaction:
     stored = framing.decode_value(TransactionLogValue, value)
     return Transaction(
         transactional_id,
@@ -111,4 +125,5 @@ def from_value(transactional_id: str, value: bytes) -> Transaction:
         stored.client_transaction_version,
         stored.previous_producer_id,
         stored.next_producer_id,
+        coordinator_epoch=coordinator_epoch,
     )

@@ -23,7 +23,7 @@ def refusal(decide, *arguments):
 
 
 def after_failover(transaction):
-    return state.from_value(transaction.id, state.to_record(transaction)[1])
+    return state.from_value(transaction.id, state.to_record(transaction)[1], state.NONE)
 
 
 def test_last_commit_is_marked_under_the_old_id_and_hands_out_a_new_one():

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ottla.host.disk import Disk
 from ottla.host.network import Address
 from ottla.log.folder import FOLDER_NAME, LogId, read_topic_id
+from ottla.metadata.epoch_leaps import RECOVERY_LEAP, UNCLEAN_LEAP
 from ottla.metadata.image import ClusterImage
 from ottla.metadata.records import NO_LEADER, BrokerChanged, PartitionState
 from ottla.metadata.view import MetadataView
@@ -19,9 +20,9 @@ from ottla.raft.messages import Replica, Snapshot, Voter
 
 # The lost voters may have gone on without this survivor. Logs and clients remember the epochs and
 # producer ids that they gave out, so every counter leaps past what they could have reached.
-# Epochs have 31 bits, which leaves room for two thousand recoveries.
-LEAP = 1_000_000
 PRODUCER_ID_LEAP = 10**12
+# Two recoveries from one backup would leap alike, and producers of the first may still be running.
+PRODUCER_ID_SPREAD = 4 * 10**15
 
 
 class RecoveryRefused(Exception):
@@ -109,17 +110,17 @@ class Plan:
     ) -> Snapshot:
         """The start of the new quorum's log. `disks` are those that may follow it."""
         image = ClusterImage.from_bytes(self.image.to_bytes())
-        image.next_producer_id += PRODUCER_ID_LEAP
+        image.next_producer_id += PRODUCER_ID_LEAP + recovery_id.int % PRODUCER_ID_SPREAD
         for node_id, registration in image.brokers.items():
             # A running survivor keeps its own epoch, and refuses a follower whose epoch went back.
-            broker_epoch = registration.epoch + (LEAP if node_id in self.lost else 0)
+            broker_epoch = registration.epoch + (RECOVERY_LEAP if node_id in self.lost else 0)
             image.apply(BrokerChanged(replace(registration, epoch=broker_epoch, fenced=True)))
         for topic in image.topics.values():
             topic.partitions = [self._leaderless(state) for state in topic.partitions]
         recoveries = (*self.log.snapshot.lineage.recoveries, recovery_id)
         return Snapshot(
-            self.log.last_index + LEAP,
-            epoch + LEAP,
+            self.log.last_index + RECOVERY_LEAP,
+            epoch + RECOVERY_LEAP,
             (Voter(self.me, address),),
             image.to_bytes(),
             Lineage(recoveries, tuple(sorted(disks))),
@@ -127,12 +128,13 @@ class Plan:
 
     def _leaderless(self, state: PartitionState) -> PartitionState:
         """The ISR may have changed unseen. So the survivors compare logs, and the longest leads."""
+        behind = self.elect_behind and not self.is_in_sync(state)
         return replace(
             state,
             leader=NO_LEADER,
             isr=(),
             eligible=(),
-            doubtful=self.copies(state) if self.elect_behind or self.is_in_sync(state) else (),
-            leader_epoch=state.leader_epoch + LEAP,
-            partition_epoch=state.partition_epoch + LEAP,
+            doubtful=self.copies(state) if behind or self.is_in_sync(state) else (),
+            leader_epoch=state.leader_epoch + RECOVERY_LEAP + (UNCLEAN_LEAP if behind else 0),
+            partition_epoch=state.partition_epoch + RECOVERY_LEAP,
         )
