@@ -163,3 +163,10 @@ def test_each_resource_of_a_request_has_its_own_outcome(client, topic):
         (names[0], ErrorCode.NONE),
         (names[1], ErrorCode.UNKNOWN_TOPIC_OR_PARTITION),
     ]
+
+
+@pytest.mark.parametrize(("written", "shown"), [("0.5d", "0.5"), (".0001", "1.0E-4"), ("1", "1.0")])
+def test_ratio_is_read_and_shown_as_by_java(client, written, shown):
+    key = "min.cleanable.dirty.ratio"
+    topic = create_topic(client, config={key: written})
+    assert settings(client, TOPIC, topic.name)[key].value == shown

@@ -4,6 +4,7 @@ from functools import partial
 
 from ottla.api.each_group import for_each_group
 from ottla.api.route import Call, Route
+from ottla.config import BrokerConfig
 from ottla.groups.consumer.holding import STATIC_LEAVE_EPOCH
 from ottla.groups.shard import GroupShard
 from ottla.protocol.errors import ApiError, ErrorCode
@@ -20,11 +21,36 @@ from ottla.runtime.shards import Shards
 from ottla.security.acls import Kind, Op
 
 
-def routes(shards: Shards[GroupShard]) -> list[Route]:
+def routes(config: BrokerConfig, shards: Shards[GroupShard]) -> list[Route]:
+    if "consumer" not in config.group_coordinator_rebalance_protocols:
+        return [
+            Route(ConsumerGroupHeartbeatRequest, range(2), refuse_heartbeat),
+            Route(ConsumerGroupDescribeRequest, range(2), refuse_to_describe),
+        ]
     return [
         Route(ConsumerGroupHeartbeatRequest, range(2), partial(heartbeat, shards)),
         Route(ConsumerGroupDescribeRequest, range(2), partial(describe_groups, shards)),
     ]
+
+
+async def refuse_heartbeat(
+    call: Call, request: ConsumerGroupHeartbeatRequest
+) -> ConsumerGroupHeartbeatResponse:
+    return ConsumerGroupHeartbeatResponse(
+        error_code=ErrorCode.UNSUPPORTED_VERSION,
+        error_message="group.coordinator.rebalance.protocols does not list consumer.",
+    )
+
+
+async def refuse_to_describe(
+    call: Call, request: ConsumerGroupDescribeRequest
+) -> ConsumerGroupDescribeResponse:
+    return ConsumerGroupDescribeResponse(
+        groups=[
+            DescribedGroup(group_id=group_id, error_code=ErrorCode.UNSUPPORTED_VERSION)
+            for group_id in request.group_ids
+        ]
+    )
 
 
 async def heartbeat(

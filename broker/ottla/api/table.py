@@ -68,7 +68,7 @@ def route_table(
         *TransactionAdmin(host.clock, lookup, transactions).routes(),
         *Cluster(config, cluster_id, view, channel, creator).routes(),
         *groups.routes(group_shards),
-        *consumer_groups.routes(group_shards),
+        *consumer_groups.routes(config, group_shards),
         *group_listing.routes(group_shards),
         *group_deletion.routes(group_shards, view),
         *offsets.routes(group_shards, view, transactions.admit_offsets),

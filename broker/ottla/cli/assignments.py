@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from ottla.cli.output import MISUSED, CommandError
+from ottla.config.templated import in_kafkas_spelling
 
 
 def parse_assignments(flag: str, arguments: Iterable[str]) -> dict[str, str]:
@@ -12,4 +13,4 @@ def parse_assignments(flag: str, arguments: Iterable[str]) -> dict[str, str]:
         if not equals or not key.strip():
             raise CommandError(f"{flag} takes KEY=VALUE, not {argument!r}", MISUSED)
         assignments[key.strip()] = value
-    return assignments
+    return in_kafkas_spelling(assignments)

@@ -24,6 +24,7 @@ from ottla.config.table import (
     table_of,
     unknown_key,
 )
+from ottla.config.templated import in_kafkas_spelling
 from ottla.config.topic_settings import TopicConfig
 from ottla.host.network import Address
 
@@ -60,7 +61,8 @@ class BrokerConfig(BrokerSettings):
         cls, properties: Mapping[str, str], host_name: Callable[[], str] = socket.getfqdn
     ) -> Self:
         """Raises ConfigError. `host_name` is called only for a listener that names no host."""
-        as_written = properties
+        as_written = in_kafkas_spelling(properties)
+        properties, unusable = _without_kafkas_defaults(as_written)
         properties = with_implied_listener(as_listeners(properties, DEFAULT_ADDRESS))
         ignored_keys = _ignored_keys(properties)
         values = _read(BrokerSettings, properties)
@@ -75,6 +77,8 @@ class BrokerConfig(BrokerSettings):
         _check_identity(settings, properties, seeds)
         listeners = listeners_of(settings, properties, seeds, host_name)
         securities = {name: each.security for name, each in listeners.items()}
+        unused = unused_keys({**properties, **unusable}, securities)
+        _read(BrokerSettings, {key: text for key, text in unusable.items() if key not in unused})
         internal_listener = listeners.pop(settings.controller_listener_names or "", None)
         if not listeners:
             raise ConfigError("listeners has none for clients: add PLAINTEXT://host:port")
@@ -86,7 +90,7 @@ class BrokerConfig(BrokerSettings):
             seeds=seeds,
             topic_defaults=TopicConfig(**_read(TopicConfig, properties)),
             layers={Source.STATIC_BROKER: known},
-            ignored_keys=(*ignored_keys, *unused_keys(properties, securities)),
+            ignored_keys=(*ignored_keys, *unused),
             cautions=() if "listeners" in as_written else _cautions(*listeners.values()),
         )
 
@@ -131,6 +135,8 @@ class BrokerConfig(BrokerSettings):
     def warnings(self) -> list[str]:
         """A line for whatever was asked for, is let through, and will not happen."""
         lines = list(self.cautions)
+        if not self.log_cleaner_enable:
+            lines.append("log.cleaner.enable is false: compacted topics grow without bound")
         if self.ignored_keys:
             lines.append(f"these settings have no effect: {', '.join(self.ignored_keys)}")
         for topic_key, reason in self.topic_defaults.unmet().items():
@@ -196,6 +202,20 @@ def spellings_of(key: str) -> list[str]:
 
 def _read(scope: type, properties: Mapping[str, str]) -> dict[str, Any]:
     return {row.attribute: row.read_from(properties) for row in table_of(scope).values()}
+
+
+def _without_kafkas_defaults(
+    properties: Mapping[str, str],
+) -> tuple[Mapping[str, str], dict[str, str]]:
+    """Also returns those defaults that are an error if a listener has a use for them."""
+    kept = dict(properties)
+    if "node.id" in kept and kept.get("broker.id", "").strip() == "-1":
+        del kept["broker.id"]
+    return kept, {
+        key: kept.pop(key)
+        for key, default in foreign.UNUSABLE_DEFAULTS.items()
+        if kept.get(key, "").strip().lower() == default
+    }
 
 
 def _ignored_keys(properties: Mapping[str, str]) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 # ruff: noqa: RUF009  (`setting` returns a dataclass field, as `dataclasses.field` does.)
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ottla.config.kinds import (
@@ -22,6 +22,7 @@ from ottla.config.kinds import (
     one_of,
     only,
     optional,
+    raised_to,
     short,
 )
 from ottla.config.listeners import (
@@ -47,6 +48,20 @@ _AUTHORIZERS = (
     "kafka.security.auth.SimpleAclAuthorizer",
 )
 _UP_TO_THREE = "Unset, it is 3, or the size of a smaller cluster."
+
+_ASSIGNOR_CLASSES = {
+    f"org.apache.kafka.coordinator.group.assignor.{name.title()}Assignor": name
+    for name in ("uniform", "range")
+}
+_ASSIGNOR_NAME = one_of(*_ASSIGNOR_CLASSES.values())
+_ASSIGNOR = replace(
+    _ASSIGNOR_NAME, parse=lambda text: _ASSIGNOR_NAME.parse(_ASSIGNOR_CLASSES.get(text, text))
+)
+_GROUP_PROTOCOLS = only(
+    list_of(any_case("classic", "consumer", "streams", "share"), ""),
+    lambda protocols: "classic" in protocols,
+    "a list of classic and any of consumer, streams and share",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,7 +182,7 @@ class BrokerSettings(SecuritySettings):
         integer(0), 10 * MIB, "What a follower asks for at a time from one leader."
     )
     replica_fetch_wait_max_ms: int = setting(
-        integer(10),
+        raised_to(10, integer(0)),
         500,
         "How long an idle follower may wait to hear of a new high watermark. Records are sent to "
         "it at once.",
@@ -275,6 +290,10 @@ class BrokerSettings(SecuritySettings):
     )
     quota_window_num: int = setting(integer(1), 11, "Windows over which a quota is averaged.")
     quota_window_size_seconds: int = setting(integer(1), 1, "The length of each.")
+    controller_quota_window_num: int = setting(
+        integer(1), 11, "Windows' worth of `controller_mutation_rate` that can be used at once."
+    )
+    controller_quota_window_size_seconds: int = setting(integer(1), 1, "The length of each.")
 
     offsets_topic_num_partitions: int = setting(
         integer(1), 50, "Partitions of `__consumer_offsets`, when it is created."
@@ -302,6 +321,12 @@ class BrokerSettings(SecuritySettings):
         7 * 24 * 60,
         "An offset that no member subscribes to is deleted this long after its commit, or after "
         "the group's last member left if that is later.",
+    )
+    group_coordinator_rebalance_protocols: tuple[str, ...] = setting(
+        _GROUP_PROTOCOLS,
+        ("classic", "consumer", "streams"),
+        "Without `consumer`, that protocol's members get `UNSUPPORTED_VERSION`. There are no "
+        "Streams or share groups, whatever is listed.",
     )
     group_initial_rebalance_delay_ms: int = setting(
         integer(0), 3000, "How long an empty group waits for more members before it assigns."
@@ -338,7 +363,7 @@ class BrokerSettings(SecuritySettings):
         integer(1), INT_MAX, "The most members in a consumer group."
     )
     group_consumer_assignors: tuple[str, ...] = setting(
-        only(list_of(one_of("uniform", "range"), ""), bool, "a list of uniform and range"),
+        only(list_of(_ASSIGNOR, ""), bool, "a list of uniform and range"),
         ("uniform", "range"),
         "The assignors that members may ask for. The first is the default.",
     )
@@ -377,7 +402,7 @@ class BrokerSettings(SecuritySettings):
         integer(1), 100 * MIB, "A connection that announces a larger request is closed."
     )
     queued_max_request_bytes: int = setting(
-        limit(),
+        limit(also_lifted_by=lambda size: size <= 0),
         256 * MIB,
         "Memory for incomplete requests and unsent replies, over all connections. Unset, it is at "
         "least `socket.request.max.bytes`.",
@@ -387,7 +412,9 @@ class BrokerSettings(SecuritySettings):
         integer(1), 10_000, "The most client connections at a time.", dynamic=Dynamic.EITHER
     )
     connections_max_idle_ms: int = setting(
-        limit(), 10 * MINUTE_MS, "A connection that is idle for this long is closed."
+        limit(also_lifted_by=lambda wait: wait < 0),
+        10 * MINUTE_MS,
+        "A connection that is idle for this long is closed.",
     )
     fetch_max_bytes: int = setting(
         integer(1024), 55 * MIB, "The most bytes of records in one fetch response."
@@ -402,8 +429,14 @@ class BrokerSettings(SecuritySettings):
     log_retention_check_interval_ms: int = setting(
         long(1), 5 * MINUTE_MS, "How often retention looks for segments to remove."
     )
+    log_cleaner_enable: bool = setting(
+        BOOLEAN, True, "With `false`, this broker compacts only the internal topics."
+    )
     log_cleaner_backoff_ms: int = setting(
-        long(1), 15_000, "How often compaction looks for logs that need it.", dynamic=Dynamic.EITHER
+        raised_to(1, long(0)),
+        15_000,
+        "How often compaction looks for logs that need it.",
+        dynamic=Dynamic.EITHER,
     )
     producer_id_expiration_ms: int = setting(
         integer(1), DAY_MS, "A partition forgets a producer that has been silent for this long."

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ottla.config.broker_settings import BrokerSettings
-from ottla.config.group_settings import GROUP_KEYS, group_value
+from ottla.config.group_settings import GROUP_KEYS, given_value
 from ottla.config.kinds import ValueType
 from ottla.config.security import split_prefixed
 from ottla.config.table import Setting, Spelling, table_of
@@ -81,7 +81,7 @@ def describe_group(
 ) -> list[Described]:
     entries = []
     for key, row in GROUP_KEYS.items():
-        text = str(group_value(settings, overrides, key))
+        text = str(given_value(settings, overrides, key))
         synonyms = _synonyms(row, row.spellings[0], layers)
         if key in overrides:
             synonyms.insert(0, Synonym(key, text, Source.GROUP))

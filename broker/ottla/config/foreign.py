@@ -1,7 +1,8 @@
 """Kafka's broker keys that Ottla has no setting for.
 
 One that only tunes something which Ottla lacks is let through, so that a Kafka user's file starts.
-One that asks for protection, or for data to be somewhere else, stops the start.
+One that asks for protection, for data to be somewhere else, or for clients to be answered in
+another way, stops the start.
 """
 
 from collections.abc import Iterable
@@ -17,6 +18,11 @@ class Refusal(NamedTuple):
     patterns: str
     reason: str
     harmless: tuple[str, ...] = ("",)  # Values that ask for nothing: lower case, without spaces.
+    harmful: tuple[str, ...] = ()  # If there are any, every other value is harmless.
+
+    def lets_through(self, value: str) -> bool:
+        value = "".join(value.lower().split())
+        return value not in self.harmful if self.harmful else value in self.harmless
 
 
 REFUSALS = (
@@ -57,6 +63,19 @@ REFUSALS = (
         ("", str(LONG_MAX)),
     ),
     Refusal("remote.log.storage.system.enable", "Ottla has no remote storage", ("false",)),
+    Refusal(
+        "transaction.two.phase.commit.enable", "Ottla has no two-phase commit", harmful=("true",)
+    ),
+    Refusal(
+        "transaction.partition.verification.enable",
+        "Ottla always verifies, or a late write could leave a transaction open for ever",
+        harmful=("false",),
+    ),
+    Refusal(
+        "log.cleaner.threads",
+        "to stop compaction, write log.cleaner.enable=false in the file",
+        harmful=("0",),
+    ),
     Refusal("metadata.log.dir cordoned.log.dirs", "Ottla keeps everything in log.dirs"),
     Refusal(
         "process.roles",
@@ -68,12 +87,13 @@ REFUSALS = (
 # No pattern may come close to a key that has an effect, or it would hide a misspelling of it.
 WITHOUT_EFFECT = {
     "The JVM's threads, queues and buffers": """
-        num.network.threads num.io.threads background.threads log.cleaner.threads
+        num.network.threads listener.name.*.num.network.threads num.io.threads background.threads
         num.replica.alter.log.dirs.threads num.recovery.threads.per.data.dir num.replica.fetchers
         queued.max.requests
         *.purgatory.purge.interval.requests socket.send.buffer.bytes socket.receive.buffer.bytes
         socket.listen.backlog.size socket.connection.setup.* replica.socket.*
-        controller.socket.timeout.ms offsets.load.buffer.size group.coordinator.*
+        controller.socket.timeout.ms offsets.load.buffer.size group.coordinator.*threads
+        group.coordinator.append.linger.ms group.coordinator.cached.buffer.max.bytes
         """,
     "Java's security providers, and other ways to log in": """
         *ssl.protocol *ssl.provider *ssl.keymanager.algorithm *ssl.trustmanager.algorithm
@@ -89,7 +109,7 @@ WITHOUT_EFFECT = {
         inter.broker.protocol.version log.message.format.version log.message.downconversion.enable
         controlled.shutdown.max.retries controlled.shutdown.retry.backoff.ms
         offsets.commit.required.acks control.plane.listener.name password.encoder.*
-        replica.lag.max.messages controller.message.queue.size
+        replica.lag.max.messages controller.message.queue.size group.coordinator.new.enable
         """,
     "What Ottla arranges by itself": """
         inter.broker.listener.name security.inter.broker.protocol early.start.listeners
@@ -100,15 +120,15 @@ WITHOUT_EFFECT = {
         controller.quorum.request.timeout.ms controller.quorum.retry.backoff.ms metadata.log.max.*
         metadata.log.segment.* metadata.max.* replica.fetch.backoff.ms replica.fetch.min.bytes
         *.checkpoint.interval.ms log.dir.failure.timeout.ms offsets.topic.compression.codec
-        log.cleaner.enable log.cleaner.dedupe.buffer.size log.cleaner.io.* add.partitions.to.txn.*
-        transaction.partition.verification.enable transaction.state.log.load.buffer.size
+        log.cleaner.dedupe.buffer.size log.cleaner.io.* add.partitions.to.txn.*
+        transaction.state.log.load.buffer.size *replication.quota.window.* internal.metadata.*
         group.consumer.assignor.offload.enable group.consumer.regex.refresh.interval.ms
         controller.quorum.retry.backoff.max.ms eligible.leader.replicas.enable
         log.initial.task.delay.ms server.max.startup.time.ms
         """,
     "Features that Ottla lacks": """
-        transaction.two.phase.commit.enable group.share.* group.streams.* share.*
-        errors.deadletterqueue.* remote.* *.quota.window.* leader.imbalance.per.broker.percentage
+        group.share.* group.streams.* share.*
+        errors.deadletterqueue.* remote.* leader.imbalance.per.broker.percentage
         follower.fetch.last.tiered.offset.enable delegation.token.* unstable.*.versions.enable
         """,
     "Confluent's additions, of which any other stops the start": """
@@ -120,12 +140,19 @@ WITHOUT_EFFECT = {
 
 IGNORED_KEYS = [key for group in WITHOUT_EFFECT.values() for key in group.split() if "*" not in key]
 
+# Kafka's defaults, in lower case, which generated files spell out although no listener uses them.
+UNUSABLE_DEFAULTS = {
+    "ssl.keystore.type": "jks",
+    "ssl.truststore.type": "jks",
+    "sasl.enabled.mechanisms": "gssapi",
+}
+
 
 def is_ignorable(key: str, value: str) -> bool:
     """Whether `key` is one of Kafka's and can be left without effect. Raises if it must not be."""
     for refusal in REFUSALS:
         if _matches(key, [refusal.patterns]):
-            if "".join(value.lower().split()) in refusal.harmless:
+            if refusal.lets_through(value):
                 return True
             # The value stays out of the message, since it may be a password.
             raise ConfigError(f"{quoted(key)} cannot be honoured: {refusal.reason}")

@@ -4,6 +4,7 @@ import enum
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -70,15 +71,22 @@ def long(low: int | None = None) -> Kind[int]:
     return _whole_number(ValueType.LONG, LONG_MAX, low, LONG_MAX)
 
 
-def limit() -> Kind[int]:
+def limit(also_lifted_by: Callable[[int], bool] = lambda _: False) -> Kind[int]:
     """A limit that -1 lifts. It is then read as the largest number, so no caller has to know."""
-    positive = long(1)
-    return Kind(
-        ValueType.LONG,
-        f"{positive.expected}, or -1 for no limit",
-        lambda text: LONG_MAX if text == "-1" else positive.parse(text),
-        lambda value: "-1" if value == LONG_MAX else str(value),
-    )
+    whole, positive = long(), long(1)
+
+    def parse(text: str) -> int:
+        value = whole.parse(text)
+        return LONG_MAX if value == -1 or also_lifted_by(value) else positive.parse(text)
+
+    expected = f"{positive.expected}, or -1 for no limit"
+    return Kind(ValueType.LONG, expected, parse, lambda n: "-1" if n == LONG_MAX else str(n))
+
+
+def raised_to(least: int, kind: Kind[int]) -> Kind[int]:
+    """For a wait that Kafka lets be shorter, where Ottla's loop would do nothing else."""
+    expected = f"{kind.expected}; less than {least} counts as {least}"
+    return replace(kind, expected=expected, parse=lambda text: max(kind.parse(text), least))
 
 
 def only(kind: Kind[T], accepts: Callable[[T], bool], expected: str) -> Kind[T]:
@@ -132,8 +140,17 @@ def _parse_boolean(text: str) -> bool:
 
 
 def _parse_ratio(text: str) -> float:
-    require(_DECIMAL.fullmatch(text) and 0 <= float(text) <= 1)
-    return float(text)
+    number = text[:-1] if text.endswith(tuple("dDfF")) else text  # Java reads 0.5d.
+    require(_DECIMAL.fullmatch(number) and 0 <= float(number) <= 1)
+    return float(number)
+
+
+def _format_ratio(ratio: float) -> str:
+    """As Java prints it, since Terraform compares the text with what it set."""
+    if not 0 < ratio < 0.001:
+        return str(ratio)
+    digits, exponent = f"{Decimal(str(ratio)):E}".split("E")
+    return f"{digits}{'' if '.' in digits else '.0'}E{exponent}"
 
 
 def _parse_text(text: str) -> str:
@@ -166,7 +183,7 @@ def _parse_directory(text: str) -> Path:
 
 
 BOOLEAN = Kind(ValueType.BOOLEAN, "true or false", _parse_boolean, lambda on: str(on).lower())
-RATIO = Kind(ValueType.DOUBLE, "a number from 0 to 1", _parse_ratio)
+RATIO = Kind(ValueType.DOUBLE, "a number from 0 to 1", _parse_ratio, _format_ratio)
 TEXT = Kind(ValueType.STRING, "printable text", _parse_text)
 ADDRESS = Kind(ValueType.STRING, "host:port", parse_address)
 PRINCIPALS = Kind(

@@ -49,6 +49,11 @@ Once the cluster serves, add its id to every broker's file as `ottla.cluster.id`
 The file that Kafka ships starts as it is. So does one with CRLF line ends, a byte order mark,
 continuation lines or `TRUE`. A `#` after a value is part of the value, as in Java.
 
+Numbers and lists may be as templates write them: `6.048e+08`, `[compact,delete]` or
+`[compact delete]`. A `Long.MAX_VALUE` that Helm rounded to `9.223372036854776e+18` is read as
+meant. That holds for this file, the operator's resources and the `ottla` command. A request from
+any other client is read as strictly as by Kafka.
+
 | The file has | What to do |
 |---|---|
 | `zookeeper.connect` | Add `controller.quorum.voters`. The refusal gives the line. |
@@ -80,7 +85,9 @@ A listener can have its own value of each, under `listener.name.NAME.` with its 
 ## Group settings
 
 A consumer group can be given its own {group_keys}.
-The broker settings of the same names, with `group.` before them, give the defaults.
+The broker settings of the same names, with `group.` before them, give the defaults, and a value
+outside the broker's least and greatest counts as that bound. `consumer.assignor.offload.enable` is
+accepted and not kept. The keys of share groups and Streams groups are refused.
 
 ## Topic settings
 
@@ -94,16 +101,19 @@ and named when the broker starts or `ottla topics` creates the topic.
 
 ## Kafka's keys that have no effect
 
-These are accepted, and named once at the start. `*` stands for any text.
+In Kafka these change how much a broker uses, or how soon it does its own chores, or they belong to
+something that is turned off. They are accepted, and named once at the start.
+`*` stands for any text.
 
 {without_effect}
 
 ## Kafka's keys that stop the start
 
-These ask for something that Ottla cannot give. A value that asks for nothing is let through.
+These ask for something that Ottla cannot give. A value that asks for nothing is let through, and
+where values are listed, so is any other.
 
-| Keys | Why |
-|---|---|
+| Keys | Values | Why |
+|---|---|---|
 {refusals}
 """
 
@@ -127,7 +137,8 @@ def reference() -> str:
             for title, keys in foreign.WITHOUT_EFFECT.items()
         ),
         refusals="\n".join(
-            _row(_code(*each.patterns.split()), each.reason) for each in foreign.REFUSALS
+            _row(_code(*each.patterns.split()), _code(*each.harmful), each.reason)
+            for each in foreign.REFUSALS
         ),
     )
 

@@ -130,6 +130,17 @@ def parse(key: str, kind: Kind[T], text: str) -> T:
         raise ConfigError(f"{key} cannot be {shown}: expected {kind.expected}") from None
 
 
+def as_stored(rows: Mapping[str, Setting], values: Mapping[str, str]) -> dict[str, str]:
+    """With each valid number in its plainest form, which a broker of any release can read."""
+    numbers = (ValueType.SHORT, ValueType.INT, ValueType.LONG, ValueType.DOUBLE)
+    return {
+        key: kind.format(parse(key, kind, text))
+        if (kind := rows[key].kind).type in numbers
+        else text
+        for key, text in values.items()
+    }
+
+
 def unknown_key(what: str, key: str, valid_keys: Iterable[str]) -> ConfigError:
     """The value is left out of the message: under a misspelt key it may be a password."""
     nearest = nearest_key(key, valid_keys)

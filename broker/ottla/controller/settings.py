@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from ottla.config import BrokerConfig, ConfigError, TopicConfig, check_topic_overrides
 from ottla.config.broker import BROKER_KEYS, check_dynamic, without_ignorable
-from ottla.config.group_settings import GROUP_KEYS, check_group_overrides
+from ottla.config.group_settings import GROUP_KEYS, checked_group_overrides
 from ottla.config.kinds import ValueType
-from ottla.config.table import Dynamic, Setting, table_of
+from ottla.config.table import Dynamic, Setting, as_stored, table_of
 from ottla.metadata.changes import Edit, EditSettings
 from ottla.metadata.image import ClusterImage, asks_to_drain
 from ottla.metadata.records import SettingsChanged, Subject
@@ -30,10 +30,11 @@ def edited(config: BrokerConfig, image: ClusterImage, change: EditSettings) -> S
         if subject == Subject.TOPIC:
             values = checked_topic_settings(name, values)
         elif subject == Subject.GROUP:
-            check_group_overrides(config, values)
+            values = checked_group_overrides(config, values)
         else:
             values = without_ignorable(values)
             check_dynamic(values, Dynamic.BROKER if name else Dynamic.CLUSTER)
+            values = as_stored(BROKER_KEYS, values)
     except ConfigError as error:
         # The codes are Kafka's, whose broker checks its own settings and whose controller the rest.
         own = subject == Subject.BROKER and not (name and "min.insync.replicas" in values)
@@ -47,6 +48,7 @@ def edited(config: BrokerConfig, image: ClusterImage, change: EditSettings) -> S
 def checked_topic_settings(name: str, values: dict[str, str]) -> dict[str, str]:
     """Raises ConfigError."""
     check_topic_overrides(values)
+    values = as_stored(table_of(TopicConfig), values)
     # Whoever asks: retention would remove offsets and transactions that still count.
     return values | {"cleanup.policy": "compact"} if name in INTERNAL_TOPICS else values
 

@@ -50,6 +50,7 @@ class LogStore:
         self._disk = disk = host.disk
         self._directory = directory = config.log_dir
         self._identity = identity
+        self._cleaner_enabled = config.log_cleaner_enable
         # The last process ended abruptly, and may have acknowledged what it had not synced.
         self.lossy = disk.exists(directory / UNSYNCED)
         self._may_lose = False
@@ -88,7 +89,8 @@ class LogStore:
         self._chores.spawn(self._upkeep.scrub())
 
     def compacted_logs(self) -> list[Log]:
-        return [log for log in self._logs.values() if "compact" in log.config.cleanup_policy]
+        logs = (log for log in self._logs.values() if self._cleaner_enabled or log.essential)
+        return [log for log in logs if "compact" in log.config.cleanup_policy]
 
     def checkpoint_soon(self, log: Log) -> None:
         self._upkeep.checkpoint_soon(log)

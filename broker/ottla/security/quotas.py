@@ -53,6 +53,9 @@ class Quotas:
         self.throttled = dict.fromkeys(Quota, 0)
         self.throttled_ms = dict.fromkeys(Quota, 0)
         self._window_ms = self.step_ms * max(config.quota_window_num - 1, 1)
+        self._mutation_window_ms = (
+            1000 * config.controller_quota_window_size_seconds * config.controller_quota_window_num
+        )
         self._view = view
         self._meters: dict[tuple[Quota, str | None, int | None], Meter] = {}
         self._sweep_at = FIRST_SWEEP_AT
@@ -78,7 +81,8 @@ class Quotas:
         per_ms = max(rate / 1000, math.ulp(1))
         if (meter := self._meters.get(key)) is None:
             self._forget_the_idle(now_ms)
-            meter = self._meters[key] = Meter(per_ms, self._window_ms, now_ms)
+            window_ms = self._mutation_window_ms if quota is Quota.MUTATION else self._window_ms
+            meter = self._meters[key] = Meter(per_ms, window_ms, now_ms)
         meter.reckon(now_ms)
         meter.per_ms = per_ms
         return meter

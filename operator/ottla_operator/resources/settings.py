@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 
 from ottla.config import ConfigError
+from ottla.config.templated import in_kafkas_spelling
 
 
 def as_properties(config: Mapping[str, object]) -> dict[str, str]:
-    return {key: _as_text(key, value) for key, value in sorted(config.items())}
+    return in_kafkas_spelling({key: _as_text(key, value) for key, value in sorted(config.items())})
 
 
 def _as_text(key: str, value: object) -> str:

@@ -16,7 +16,24 @@ DEFAULTS = BrokerConfig.from_properties({})
 EDGES = [-(2**63), -131072, -2, 0, 4, 9, 17, 22, 2**20, 2**31 - 9, 2**31, 2**63]
 VALUES = [
     *(str(edge + step) for edge in EDGES for step in (-1, 0, 1)),
-    *["", " 5 ", "+5", "0.25", "1e3", "TRUE", "false", "yes", "*", "0:1, 2:3", "0:1,*", "0:"],
+    *[
+        "",
+        " 5 ",
+        "+5",
+        "0.25",
+        "0.5d",
+        "2F",
+        "0.00012",
+        "1e-7",
+        "1e3",
+        "TRUE",
+        "false",
+        "yes",
+        "*",
+        "0:1, 2:3",
+        "0:1,*",
+        "0:",
+    ],
     *["delete", "compact, delete", "delete,", "Compact", "zstd", "none", "LogAppendTime"],
 ]
 NOT_GIVEN = {"remote.storage.enable", "errors.deadletterqueue.group.enable"}
@@ -97,6 +114,14 @@ def test_topic_values_are_read_and_refused_alike(kafka):
         if not facts["internal"] and reading(key, text) != expected
     ]
     assert sorted(differences) == [(key, "TRUE", "true", None) for key in sorted(NOT_GIVEN)]
+
+
+def test_each_of_kafkas_defaults_can_be_written_out(kafka):
+    written = {key: facts["default"] for key, facts in kafka["broker"].items() if facts["default"]}
+
+    config = BrokerConfig.from_properties(written | {"node.id": "1"}, lambda: "machine.test")
+
+    assert (config.node_id, config.topic_defaults.retention_ms) == (1, 168 * 3_600_000)
 
 
 def test_no_key_of_kafkas_is_taken_for_a_misspelling(kafka):

@@ -8,8 +8,12 @@ from hypothesis import strategies as st
 
 from ottla.config import ConfigError, Listener, foreign
 from ottla.config.broker import BROKER_KEYS
+from ottla.config.group_settings import SESSION_TIMEOUT, group_value
+from ottla.config.table import as_stored
 from ottla.host.network import Address
 from tests.unit.config.reading import config_of, refusal
+
+ASSIGNORS = "org.apache.kafka.coordinator.group.assignor"
 
 
 def test_with_no_settings_a_broker_is_alone_on_loopback_and_syncs():
@@ -37,6 +41,15 @@ def test_with_no_settings_a_broker_is_alone_on_loopback_and_syncs():
         ({"ottla.quorum.voters": "5"}, "quorum_voters", 5),
         ({"ottla.http.address": ":9404"}, "http_address", Address("", 9404)),
         ({"ottla.http.address": "[::1]:9404"}, "http_address", Address("::1", 9404)),
+        ({"broker.id": "-1", "node.id": "7"}, "node_id", 7),
+        ({"connections.max.idle.ms": "-5"}, "connections_max_idle_ms", 2**63 - 1),
+        ({"queued.max.request.bytes": "0"}, "queued_max_request_bytes", 2**63 - 1),
+        ({"replica.fetch.wait.max.ms": "0"}, "replica_fetch_wait_max_ms", 10),
+        (
+            {"group.consumer.assignors": f"{ASSIGNORS}.RangeAssignor, uniform"},
+            "group_consumer_assignors",
+            ("range", "uniform"),
+        ),
         ({"connections.max.idle.ms": "-1"}, "connections_max_idle_ms", 2**63 - 1),
     ],
 )
@@ -110,6 +123,14 @@ def test_a_spelling_that_loses_must_still_be_valid():
         ({"quota.producer.default": "1000"}, "ottla configs --client-defaults"),
         ({"log.message.timestamp.difference.max.ms": "9"}, "write log.message.timestamp.before"),
         ({"max.connections": "0"}, "expected a whole number from 1"),
+        ({"transaction.two.phase.commit.enable": "True"}, "no two-phase commit"),
+        ({"transaction.partition.verification.enable": "false"}, "always verifies"),
+        ({"log.cleaner.threads": "0"}, "write log.cleaner.enable=false"),
+        ({"group.coordinator.rebalance.protocols": "consumer"}, "a list of classic and"),
+        (
+            {"listeners": "SASL_PLAINTEXT://localhost:1", "sasl.enabled.mechanisms": "GSSAPI"},
+            "sasl.enabled.mechanisms cannot be 'GSSAPI'",
+        ),
         ({"port": "nine"}, "port cannot be 'nine'"),
         ({"num.io.thread": "8"}, "did you mean num.io.threads?"),
         ({"hostname": "a"}, "did you mean host.name?"),
@@ -158,6 +179,9 @@ def test_asking_for_protection_stops_the_start_and_repeats_no_secret(key):
 def test_keys_that_ask_for_nothing_are_named_as_ignored():
     properties = {
         "num.io.threads": "8",
+        "listener.name.plaintext.num.network.threads": "8",
+        "log.cleaner.threads": "4",
+        "transaction.partition.verification.enable": "true",
         "create.topic.policy.class.name": "",
         "security.inter.broker.protocol": "PLAINTEXT",
         "process.roles": "controller, broker",
@@ -167,6 +191,8 @@ def test_keys_that_ask_for_nothing_are_named_as_ignored():
         "confluent.metadata.topic.replication.factor": "1",
         "confluent.security.event.logger.exporter.kafka.topic.replicas": "1",
         "confluent.balancer.enable": "true",
+        "ssl.keystore.type": "JKS",
+        "sasl.enabled.mechanisms": "GSSAPI",
     }
 
     assert config_of(properties | {"num.partitions": "2"}).ignored_keys == tuple(properties)
@@ -186,6 +212,18 @@ def test_value_that_will_not_be_acted_on_is_named_under_the_key_that_was_written
         "log.local.retention.ms=9 has no effect: there is no remote storage",
     ]
     assert config_of({"compression.type": "producer"}).warnings() == []
+
+
+def test_groups_own_value_keeps_within_bounds_that_have_narrowed_since():
+    config = config_of({"group.consumer.max.session.timeout.ms": "50000"})
+
+    assert group_value(config, {SESSION_TIMEOUT: "60000"}, SESSION_TIMEOUT) == 50_000
+
+
+def test_numbers_are_stored_as_the_first_release_reads_them():
+    written = {"log.cleaner.backoff.ms": "0", "log.cleaner.min.cleanable.ratio": " .25f"}
+
+    assert list(as_stored(BROKER_KEYS, written).values()) == ["1", "0.25"]
 
 
 @given(

@@ -99,7 +99,9 @@ async def find_coordinators(
 
 
 def _is_unknown(outcome: GroupInfo | ApiError) -> bool:
-    return isinstance(outcome, ApiError) and outcome.code is ErrorCode.GROUP_ID_NOT_FOUND
+    """As a consumer group. A broker that has that protocol turned off knows none."""
+    codes = ErrorCode.GROUP_ID_NOT_FOUND, ErrorCode.UNSUPPORTED_VERSION
+    return isinstance(outcome, ApiError) and outcome.code in codes
 
 
 def _modern(group: consumer_group_describe.DescribedGroup) -> GroupInfo | ApiError:
