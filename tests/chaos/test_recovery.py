@@ -14,8 +14,11 @@ from tests.chaos.cluster import contents
 from tests.chaos.workload import Workload
 from tests.cli.commands import ottla_here
 from tests.clients.stock import ConfluentKafka, Message
+from tests.clients.test_transactions import confluent_producer
 from tests.harness.clusters import QUICK
-from tests.harness.waiting import wait_until
+from tests.harness.producers import Producer
+from tests.harness.waiting import DEADLINE_S, wait_until
+from tests.harness.wire import WireClient
 
 CLIENT = ConfluentKafka()
 BEFORE = [Message("none", f"key {number}", "before") for number in range(50)]
@@ -165,6 +168,55 @@ def test_a_survivor_that_was_stopped_first_goes_on_from_its_log(start_local, tmp
 
     cluster = start_local(3, data=tmp_path)
     assert read(cluster, "orders", "billing", len(BEFORE)) == sorted(BEFORE)
+
+
+def send_in_transaction(producer, value):
+    producer.begin_transaction()
+    producer.produce("payments", value)
+    assert producer.flush(DEADLINE_S) == 0
+
+
+def read_committed_up_to(cluster, last):
+    settings = {"bootstrap.servers": cluster.bootstrap, "group.id": "unused"}
+    with closing(confluent_kafka.Consumer(settings | {"enable.auto.commit": False})) as consumer:
+        consumer.assign([confluent_kafka.TopicPartition("payments", 0, 0)])
+        values = []
+        while last not in values:
+            values.append(consumer.poll(DEADLINE_S).value())
+        return values
+
+
+@pytest.mark.system
+def test_no_commit_takes_up_a_transaction_that_the_survivors_forgot(start_local, tmp_path):
+    with LocalCluster(4, QUICK, tmp_path) as cluster:
+        *lost, behind, leader = cluster.brokers
+        for topic, replicas in (("__transaction_state", "0:1:2"), ("payments", "3")):
+            run(cluster, "topics", "--create", "--topic", topic, "--replica-assignment", replicas)
+        producer = confluent_producer(cluster.bootstrap, "payments")
+        send_in_transaction(producer, b"first")
+        producer.commit_transaction(DEADLINE_S)
+        behind.stop()  # It knows the producer, and nothing of what follows.
+        send_in_transaction(producer, b"never committed")
+        del producer
+    for broker in lost:
+        shutil.rmtree(broker.data_dir)
+    recover(leader.data_dir, "--lost", "0,1", "--elect-behind", "--accept-data-loss")
+    cluster = start_local(4, data=tmp_path)
+
+    successor = confluent_producer(cluster.bootstrap, "payments")
+    send_in_transaction(successor, b"paid")
+    successor.commit_transaction(DEADLINE_S)
+
+    assert read_committed_up_to(cluster, b"paid") == [b"first", b"paid"]
+
+
+@pytest.mark.system
+def test_producers_of_a_restored_backup_get_ids_of_their_own(data, tmp_path):
+    ids = set()
+    for copy in (shutil.copytree(data, tmp_path / "backup"), data):
+        with LocalCluster(2, QUICK, copy) as cluster, WireClient(cluster.bootstrap) as client:
+            ids.add(Producer.register(client).id)
+    assert len(ids) == 2
 
 
 def test_an_order_against_a_voter_that_is_there_is_refused(data, start_local):

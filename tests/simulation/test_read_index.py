@@ -70,5 +70,6 @@ async def test_producers_that_start_together_share_one_block_of_ids(world, clust
     before, request = last_index(cluster), InitProducerIdRequest(transactional_id=None)
     broker = cluster.others(cluster.controller)[0]
     replies = await asyncio.gather(*(cluster.admin.ask_afresh(broker, request) for _ in range(20)))
-    assert sorted(reply.producer_id for reply in replies) == list(range(20))
+    ids = sorted(reply.producer_id for reply in replies)
+    assert ids == list(range(ids[0], ids[0] + 20))
     assert last_index(cluster) == before + 1

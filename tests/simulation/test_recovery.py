@@ -1,17 +1,13 @@
 """Stories of a quorum that has lost most of its disks, and of the person who recovers it."""
 
 from functools import partial
-from uuid import UUID
 
 import pytest
 
 from ottla.controller.recovery.checks import SILENCE_MS
-from ottla.controller.recovery.plan import Plan
 from ottla.log.log import Log
 from ottla.log.store import STRAY_SUFFIX
-from ottla.metadata.image import ClusterImage
 from ottla.protocol.errors import ErrorCode
-from ottla.raft.storage import read_log
 from ottla.server.membership import Replaced
 from tests.harness.simulation import files
 from tests.harness.simulation.clients.producer import Producer
@@ -449,19 +445,6 @@ async def test_lost_voters_that_return_with_their_disks_stop_and_keep_them(
         machine.disk = disk
     cluster.heal()
     assert await cluster.read(orders) == [b"ordered", b"paid"]
-
-
-@story()
-async def test_two_recoveries_from_one_backup_hand_out_other_producer_ids(world, cluster):
-    survivor = cluster.machines[2]
-    _, log = read_log(survivor.disk.attach(), QUORUM_LOG.parent)
-    plan = Plan(survivor.member.quorum.node.me, log, lost=[0, 1], elect_behind=False)
-    snapshots = [
-        plan.snapshot(UUID(int=world.random.getrandbits(128)), 1, None, []) for _ in range(2)
-    ]
-
-    first, second = (ClusterImage.from_bytes(each.data).next_producer_id for each in snapshots)
-    assert abs(first - second) > 10**9
 
 
 @story()

@@ -40,6 +40,9 @@ from ottla.raft.quorum import Quorum
 logger = logging.getLogger(__name__)
 
 PRODUCER_ID_BLOCK = 1000
+# A cluster that was restored from a backup cannot know which ids running producers got since. So
+# each controller but the founder first skips a random number of blocks, up to this many.
+MAX_SKIPPED_BLOCKS = 10**8
 # Longer than a leader holds writes for one attempt, so that producers get a turn in between.
 HAND_OVER_RETRY_MS = 3000
 
@@ -65,6 +68,7 @@ class Controller:
         self._unproposed: list[MetadataRecord] = []
         self._news = narration.PartitionNews()
         now_ms, node = ticker.awake_ms, quorum.node
+        self._has_to_skip_ids = node.epoch > 1
         self._brokers = Brokers(lambda: self._config, image, now_ms)
         self._topics = Topics(lambda: self._config, image)
         self._balancer = Balancer(lambda: self._config, image, now_ms)
@@ -156,9 +160,7 @@ class Controller:
                 for start in request.starts:
                     write(self._topics.raise_start(start))
             case requests.AllocateProducerIds():
-                first_id = self._image.next_producer_id
-                write([ProducerIdsAllocated(first_id + PRODUCER_ID_BLOCK)])
-                return ControllerReply(0, producer_ids=(first_id, first_id + PRODUCER_ID_BLOCK))
+                return ControllerReply(0, producer_ids=self._allocate_producer_ids())
             case requests.MakeChanges():
                 return ControllerReply(0, refusals=self._make_changes(request))
             case requests.CatchUp():
@@ -182,6 +184,14 @@ class Controller:
         self._write(self._brokers.register(request))
         if (version := self._image.metadata_version) != before:
             logger.info("The newest metadata that every broker reads is of version %d", version)
+
+    def _allocate_producer_ids(self) -> tuple[int, int]:
+        first_id = self._image.next_producer_id
+        if self._has_to_skip_ids:
+            self._has_to_skip_ids = False
+            first_id += self._host.random.randrange(MAX_SKIPPED_BLOCKS) * PRODUCER_ID_BLOCK
+        self._write([ProducerIdsAllocated(first_id + PRODUCER_ID_BLOCK)])
+        return first_id, first_id + PRODUCER_ID_BLOCK
 
     def _can_hear(self, now_ms: int) -> bool:
         """If not, the fault is ours. Our successor would commit our fencing of healthy brokers."""

@@ -21,8 +21,6 @@ from ottla.raft.messages import Replica, Snapshot, Voter
 # The lost voters may have gone on without this survivor. Logs and clients remember the epochs and
 # producer ids that they gave out, so every counter leaps past what they could have reached.
 PRODUCER_ID_LEAP = 10**12
-# Two recoveries from one backup would leap alike, and producers of the first may still be running.
-PRODUCER_ID_SPREAD = 4 * 10**15
 
 
 class RecoveryRefused(Exception):
@@ -110,7 +108,7 @@ class Plan:
     ) -> Snapshot:
         """The start of the new quorum's log. `disks` are those that may follow it."""
         image = ClusterImage.from_bytes(self.image.to_bytes())
-        image.next_producer_id += PRODUCER_ID_LEAP + recovery_id.int % PRODUCER_ID_SPREAD
+        image.next_producer_id += PRODUCER_ID_LEAP
         for node_id, registration in image.brokers.items():
             # A running survivor keeps its own epoch, and refuses a follower whose epoch went back.
             broker_epoch = registration.epoch + (RECOVERY_LEAP if node_id in self.lost else 0)
