@@ -7,7 +7,15 @@ import pytest
 from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages.api_versions import ApiVersionsRequest
 from ottla.protocol.messages.find_coordinator import FindCoordinatorRequest
-from tests.harness.batches import CONTROL, TRANSACTIONAL, Codec, Record, now_ms, read_values
+from tests.harness.batches import (
+    CONTROL,
+    LOG_APPEND_TIME,
+    TRANSACTIONAL,
+    Codec,
+    Record,
+    now_ms,
+    read_values,
+)
 from tests.harness.topics import (
     EARLIEST,
     LATEST,
@@ -104,6 +112,13 @@ def test_marker_is_one_control_record_of_the_producer(producer, partition):
     version, coordinator_epoch = struct.unpack(">hi", record.value)
     assert (record.key, version) == (COMMIT, 0)
     assert coordinator_epoch >= 0
+
+
+def test_marker_has_the_timestamp_type_of_its_topic(producer, new_topic):
+    (partition,) = new_topic(config={"message.timestamp.type": "LogAppendTime"}).partitions
+    producer.write(partition, b"a")
+    producer.commit()
+    assert partition.batches()[-1].attributes == TRANSACTIONAL | CONTROL | LOG_APPEND_TIME
 
 
 def test_only_version_2_starts_a_new_epoch_with_each_transaction(producer, partition):

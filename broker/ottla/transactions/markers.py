@@ -123,7 +123,8 @@ class Markers:
             details and ends_another_transaction(leader, marker, details)
         )
         time_ms = details.time.wall_ms if details else self._clock.wall_ms()
-        leader.append_own(build_marker(marker._replace(committed=commits), time_ms))
+        stamped = leader.log.config.message_timestamp_type == "LogAppendTime"
+        leader.append_own(build_marker(marker._replace(committed=commits), time_ms, stamped))
         producers.by_id[marker.producer_id].decision = -1 if decision is None else decision
         leader.on_marker(marker.producer_id, commits)
         if commits != marker.committed:

@@ -8,6 +8,7 @@ from ottla.protocol.records.contents import build_batch, read_records
 from ottla.protocol.records.header import (
     CONTROL,
     HEADER_BYTES,
+    LOG_APPEND_TIME,
     MAGIC,
     NO_TIMESTAMP,
     TRANSACTIONAL,
@@ -26,10 +27,11 @@ class Marker(NamedTuple):
     coordinator_epoch: int
 
 
-def build_marker(marker: Marker, timestamp_ms: int) -> bytearray:
+def build_marker(marker: Marker, timestamp_ms: int, log_append_time: bool = False) -> bytearray:
     record = _KEY.pack(0, marker.committed), _VALUE.pack(0, marker.coordinator_epoch)
     producer = marker.producer_id, marker.producer_epoch
-    return build_batch([record], timestamp_ms, *producer, attributes=TRANSACTIONAL | CONTROL)
+    attributes = TRANSACTIONAL | CONTROL | (LOG_APPEND_TIME if log_append_time else 0)
+    return build_batch([record], timestamp_ms, *producer, attributes=attributes)
 
 
 def read_marker(header: BatchHeader, batch: Buffer) -> Marker:
