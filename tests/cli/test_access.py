@@ -4,7 +4,8 @@ import functools
 
 import pytest
 
-from ottla.cli.target import BOOTSTRAP_VARIABLE, CONFIG_VARIABLE
+from ottla.cli.output import CommandError
+from ottla.cli.target import BOOTSTRAP_VARIABLE, CONFIG_VARIABLE, Target
 from ottla.testing import LocalCluster
 from tests.cli.commands import complaint, ottla, ottla_here, output, parsed, rows, shell
 from tests.harness import manual
@@ -252,3 +253,29 @@ def test_commands_of_the_manual_make_a_user_who_may_write_and_read(as_admin):
 
     assert user.startswith("anna: SCRAM-SHA-256, SCRAM-SHA-512, 5 ACLs")
     assert acls.count("User:anna") == 4
+
+
+def test_misspelt_key_does_not_fall_back_on_the_default_address(cluster, tmp_path):
+    path = write_properties(tmp_path / "client", {"bootstrap.server": cluster.bootstrap})
+
+    with pytest.raises(CommandError, match=r"did you mean bootstrap\.servers"):
+        Target(command_config=str(path)).resolve()
+
+
+def test_misspelt_name_beside_a_right_one_is_named(call, name):
+    typo, rule = f"{name}x", ("--topic", name, "--operation", "Read")
+    output(call("users", "--create", "--user", name, stdin=b"secret"))
+    advice = f"did you mean {name!r}?"
+
+    denied = call("acls", "--add", "--deny-principal", f"User:{typo}", "--cluster")
+    assert advice in complaint(denied, status=0)
+    limited = call("configs", "--alter", "--user", typo, "--add-config", "producer_byte_rate=9")
+    assert advice in complaint(limited, status=0)
+    assert "there is no group" in complaint(call("configs", "--group", typo), status=0)
+    assert "a principal is User:NAME" in complaint(call("acls", "--principal", name), 2)
+
+    right, wrong = (("--allow-principal", f"User:{each}") for each in (name, typo))
+    output(call("acls", "--add", *right, *rule))
+    removed = call("acls", "--remove", *right, *wrong, *rule)
+    assert f"no ACL matches 'User:{typo}'" in complaint(removed)
+    assert b"Removed 1 ACL." in removed.stdout

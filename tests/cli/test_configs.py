@@ -131,3 +131,10 @@ def test_quotas_belong_to_a_user_a_client_or_both(call, name):
 )
 def test_mistake_is_explained(call, arguments, status, expected):
     assert expected in complaint(call("configs", *arguments.split()), status)
+
+
+def test_user_is_described_and_deleted_before_any_listener_asks_for_a_login(call, name):
+    output(call("users", "--create", "--user", name, stdin=b"secret"))
+
+    assert parsed(call("users", "--describe", "--user", name, "--json"))["acls"] == []
+    assert output(call("users", "--delete", "--user", name)) == f"Deleted user {name}.\n"

@@ -124,24 +124,73 @@ def test_reset_can_take_some_partitions_and_a_group_that_is_yet_to_start(call, c
     assert "no offset" in complaint(call(*reset, "--topic", topic.name, "--shift-by", 1))
     assert "no partition 2" in complaint(call(*reset, "--topic", f"{topic.name}:2", "--to-latest"))
 
-    made = parsed(call(*reset, "--topic", f"{topic.name}:1", "--to-offset", 3, "--json"))
+    result = call(*reset, "--topic", f"{topic.name}:1", "--to-offset", 3, "--json")
 
+    assert f"there is no group {name!r}: this creates it" in complaint(result, status=0)
     row = {"group": name, "topic": topic.name, "partition": 1, "before": None, "offset": 3}
-    assert made == {"executed": True, "offsets": [row]}
+    assert parsed(result) == {"executed": True, "offsets": [row]}
     assert offsets(Group(client, name), topic) == [-1, 3]
+
+
+def test_reset_outside_the_log_names_the_range(reset, topic):
+    result = reset("--topic", f"{topic.name}:0", "--to-offset", 99, "--dry-run")
+
+    assert "starts at offset 0 and ends at offset 10" in complaint(result, status=0)
+
+
+def test_reset_to_the_future_skips_nothing(reset, group, topic):
+    result = reset("--all-topics", "--to-datetime", hours_ago(-2).isoformat(), "--execute")
+
+    assert "is in the future" in complaint(result)
+    assert offsets(group, topic) == [4, 7]
+
+
+def test_partition_without_an_offset_is_reset_too_unless_offsets_are_kept(
+    call, client, topic, name
+):
+    group = Group(client, name)
+    group.commit(topic, {1: 2})
+    reset = ("groups", "--reset-offsets", "--group", name, "--execute")
+
+    output(call(*reset, "--topic", topic.name, "--to-current"))
+    output(call(*reset, "--all-topics", "--shift-by", 1))
+    assert offsets(group, topic) == [-1, 3]
+
+    output(call(*reset, "--all-topics", "--to-earliest"))
+    assert offsets(group, topic) == [0, 0]
+
+
+def test_reset_of_all_groups_in_a_topic_spares_those_that_never_read_it(call, client, group, topic):
+    other = Group(client, fresh_name())
+    ClassicConsumer(other, create_topic(client)).rejoin()
+
+    how = ("--all-groups", "--topic", topic.name, "--to-latest", "--execute")
+    exported = output(call("groups", "--reset-offsets", *how, "--export"))
+
+    assert exported == f"{group.id},{topic.name},0,10\n{group.id},{topic.name},1,10\n"
+    assert (offsets(group, topic), offsets(other, topic)) == ([10, 10], [-1, -1])
+
+
+def test_deleting_offsets_that_are_not_there_fails(call, client, group):
+    unread = create_topic(client)
+
+    result = call("groups", "--delete-offsets", "--group", group.id, "--topic", unread.name)
+
+    assert f"no such offsets in topic {unread.name!r}" in complaint(result)
+    assert result.stdout == b""
 
 
 def test_export_of_several_groups_brings_their_offsets_back(call, client, group, topic):
     other = Group(client, f'{group.id}, "other"')
-    other.commit(topic, {1: 2})
+    other.commit(topic, {0: 1, 1: 2})
     reset = ("groups", "--reset-offsets", "--group", group.id, "--group", other.id)
     saved = call(*reset, "--all-topics", "--to-current", "--export").stdout
     output(call(*reset, "--all-topics", "--to-latest", "--execute"))
-    assert (offsets(group, topic), offsets(other, topic)) == ([10, 10], [-1, 10])
+    assert (offsets(group, topic), offsets(other, topic)) == ([10, 10], [10, 10])
 
     output(call(*reset, "--from-file", "-", "--execute", stdin=saved))
 
-    assert (offsets(group, topic), offsets(other, topic)) == ([4, 7], [-1, 2])
+    assert (offsets(group, topic), offsets(other, topic)) == ([4, 7], [1, 2])
 
 
 def test_offsets_are_read_as_a_spreadsheet_saves_them(reset, group, topic, tmp_path):

@@ -168,3 +168,16 @@ def test_bad_entry_starts_no_move(call, client, second_entry, expected):
 )
 def test_mistake_is_explained(call, arguments, status, expected):
     assert expected in complaint(call("reassign", *arguments.split()), status)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('{"partitions": [{"topic": "typo", "partition": 0, "replicas": [0]}]}', "of 'typo'"),
+        ('{"partitions": [], "partitions": []}', "the key 'partitions' twice"),
+    ],
+)
+def test_file_that_would_cancel_less_than_it_says_is_refused(call, text, expected):
+    result = call("reassign", "--cancel", "--reassignment-json-file", "-", stdin=text.encode())
+
+    assert expected in complaint(result)

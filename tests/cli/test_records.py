@@ -17,7 +17,7 @@ def partition(client, name):
 
 @pytest.mark.parametrize(
     "saved",
-    ["k:é\nk: a:b \n:\n".encode(), "k:é\r\nk: a:b \r\n:\r\n\r\n ".encode("utf-8-sig")],
+    ["k:é\nk: a:b \n:\n".encode(), "k:é\r\nk: a:b \r\n:\r\n\r\n".encode()],
     ids=["clean", "from windows"],
 )
 def test_each_line_is_a_record_however_the_file_was_saved(run, name, partition, saved):
@@ -25,6 +25,33 @@ def test_each_line_is_a_record_however_the_file_was_saved(run, name, partition, 
 
     stored = [(record.key, record.value) for record in partition.records()]
     assert stored == [(b"k", "é".encode()), (b"k", b" a:b "), (b"", b"")]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[b"\xef\xbb\xbfa", b"b\r"], [b"\xff\xfea\0", b"\xfe\xff"], [b"\xfe\xffa\rb\rc"]],
+    ids=["like utf-8's mark", "like utf-16's mark", "lone cr"],
+)
+def test_bytes_of_a_record_are_stored_whatever_they_look_like(run, name, partition, values):
+    output(run("produce", "--topic", name, stdin=b"\n".join(values)))
+
+    assert partition.values() == values
+
+
+def test_records_that_fit_a_topic_with_a_small_limit_are_written(run, client, name):
+    topic = create_topic(client, name, config={"max.message.bytes": 2000})
+
+    output(run("produce", "--topic", name, stdin=(b"x" * 1500 + b"\n") * 50))
+
+    assert topic.partitions[0].end_offset() == 50
+
+
+def test_producer_names_a_topic_that_it_made_and_a_separator_that_it_did_not_use(run, name):
+    result = run("produce", "--topic", name, "--property", "key.separator=:", stdin=b"a:b")
+
+    assert result.returncode == 0
+    assert b"no effect without --property parse.key=true" in result.stderr
+    assert f"there was no topic {name!r}, so it was created" in result.stderr.decode()
 
 
 def test_many_lines_come_back_as_the_same_bytes(run, name):
@@ -42,11 +69,10 @@ def test_many_lines_come_back_as_the_same_bytes(run, name):
     ("given", "expected", "stored"),
     [
         (b"k:1\nplain\nk:2\n", "line 2 has no key separator", [b"1"]),
-        ("k:1\n".encode("utf-16"), "UTF-16", []),
-        (b"k:1\rk:2\r", "end in CR alone", []),
+        (b"k:1\n \nk:2\n", "line 2 has no key separator", [b"1"]),
         (b"k:" + bytes(2 << 20), "1 of 1 record read got no acknowledgement: Broker: Message", []),
     ],
-    ids=["no key", "utf-16", "cr", "too large"],
+    ids=["no key", "blank", "too large"],
 )
 def test_input_that_cannot_be_written_fails_the_command(
     run, name, partition, given, expected, stored

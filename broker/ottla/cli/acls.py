@@ -2,7 +2,8 @@
 
 import ipaddress
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
 from typing import Literal, TypeVar
@@ -10,6 +11,7 @@ from typing import Literal, TypeVar
 from cyclopts import Parameter
 
 from ottla.cli.actions import Action, Flags, Names, perform, require_all
+from ottla.cli.misspelling import warn_of_near_misses
 from ottla.cli.output import MISUSED, CommandError, count, say
 from ottla.cli.tables import print_json, print_table
 from ottla.cli.target import DEFAULT_TARGET, Target
@@ -24,6 +26,7 @@ from ottla.client.admin import (
     unwrap,
 )
 from ottla.protocol.acls import CLUSTER_NAME, OPERATIONS_ON
+from ottla.protocol.errors import ApiError
 
 E = TypeVar("E", bound=Enum)
 
@@ -108,6 +111,10 @@ def print_acls(found: Iterable[Acl], indent: str = "") -> None:
 
 async def _list(admin: Admin, flags: AclFlags) -> None:
     found = {acl for each in _wide_filters(flags) for acl in await admin.describe_acls(each)}
+    if not found:
+        for principal in flags.principal:
+            _check_principal(principal)
+        await _warn_of_near_misses(admin, flags)
     _report(flags, None, sorted(found))
 
 
@@ -119,6 +126,19 @@ async def _add(admin: Admin, flags: AclFlags) -> None:
         _check_effect(acl)
     require_all(await admin.create_acls(wanted), lambda acl: f"{acl.principal} on {acl.name}")
     _report(flags, "Added", wanted)
+    await _warn_of_near_misses(admin, flags)
+
+
+async def _warn_of_near_misses(admin: Admin, flags: AclFlags) -> None:
+    """An ACL often comes before its user or topic, so only a name like an existing one is odd."""
+    principals = (*flags.allow_principal, *flags.deny_principal, *flags.principal)
+    users = {each.removeprefix("User:") for each in principals}
+    topics = () if _pattern_type(flags) is PatternType.PREFIXED else flags.topic
+    with suppress(ApiError):  # Managing ACLs needs no permission to see users or topics.
+        if users:
+            warn_of_near_misses("user", users, await admin.describe_users())
+        if topics:
+            warn_of_near_misses("topic", topics, await admin.describe_topics())
 
 
 async def _remove(admin: Admin, flags: AclFlags) -> None:
@@ -143,6 +163,16 @@ async def _remove(admin: Admin, flags: AclFlags) -> None:
         # Someone who revokes access must not think that a misspelt name did so.
         raise CommandError("no ACL matches, so none was removed: ottla acls --list shows them")
     _report(flags, "Removed", removed)
+    if not flags.if_exists:
+        _require_every_name(outcomes)
+
+
+def _require_every_name(outcomes: Mapping[AclFilter, list[Acl] | ApiError]) -> None:
+    """The names that did match must not hide one that is misspelt."""
+    for part in ("principal", "name", "host"):
+        matched = {getattr(each, part) for each, found in outcomes.items() if found}
+        if missed := {getattr(each, part) for each in outcomes} - matched:
+            raise CommandError(f"no ACL matches {min(missed)!r}, so none was removed for it")
 
 
 def _report(flags: AclFlags, verb: Literal["Added", "Removed"] | None, found: list[Acl]) -> None:
@@ -227,12 +257,16 @@ def _operations(flags: AclFlags, kind: ResourceType) -> set[Operation]:
     return operations
 
 
+def _check_principal(principal: str) -> None:
+    if not principal.startswith("User:") or principal == "User:":
+        raise CommandError(f"a principal is User:NAME, not {principal!r}", MISUSED)
+    if re.search(r"[,;\s]User:", principal):
+        raise CommandError(f"{principal!r} would be one name: repeat the flag", MISUSED)
+
+
 def _check_effect(acl: Acl) -> None:
     """The broker would take these, and a rule that is to deny would then deny nothing."""
-    if not acl.principal.startswith("User:") or acl.principal == "User:":
-        raise CommandError(f"a principal is User:NAME, not {acl.principal!r}", MISUSED)
-    if re.search(r"[,;\s]User:", acl.principal):
-        raise CommandError(f"{acl.principal!r} would be one name: repeat the flag", MISUSED)
+    _check_principal(acl.principal)
     if acl.operation not in {Operation.ALL, *OPERATIONS_ON[acl.resource_type]}:
         problem = f"a {_word(acl.resource_type)} has no operation {_word(acl.operation)}"
         raise CommandError(problem, MISUSED)

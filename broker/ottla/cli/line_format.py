@@ -11,7 +11,7 @@ from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, Message
 from cyclopts import Parameter
 
 from ottla.cli.assignments import parse_assignments
-from ottla.cli.output import MISUSED, CommandError, as_text
+from ottla.cli.output import MISUSED, CommandError, as_text, warn
 from ottla.config.kinds import BOOLEAN
 from ottla.config.table import parse, unknown_key
 
@@ -42,7 +42,10 @@ class LineFormat(NamedTuple):
         cls, switches: dict[str, str], key_separator: str | None, properties: Iterable[str]
     ) -> "LineFormat":
         given = parse_assignments("--property", properties)
+        has_separator = _SEPARATOR_KEY in given
         separator = given.pop(_SEPARATOR_KEY, "\t" if key_separator is None else key_separator)
+        if key_separator not in (None, separator):
+            raise CommandError(f"--property {_SEPARATOR_KEY} contradicts a flag", MISUSED)
         if not separator:
             raise CommandError("the key separator is empty", MISUSED)
         wanted = {"key": key_separator is not None, "value": True}
@@ -54,7 +57,11 @@ class LineFormat(NamedTuple):
             if key not in switches:
                 raise unknown_key("property", key, [*switches, _SEPARATOR_KEY])
             wanted[switches[key]] = parse(key, BOOLEAN, text)
-        return cls([each for each in _PARTS if wanted.get(each)], os.fsencode(separator))
+        parts = [each for each in _PARTS if wanted.get(each)]
+        if has_separator and parts == ["value"]:
+            switch = next(key for key, part in switches.items() if part == "key")
+            warn(f"{_SEPARATOR_KEY} has no effect without --property {switch}=true")
+        return cls(parts, os.fsencode(separator))
 
     def line(self, message: Message) -> bytes:
         return self.separator.join(_part(message, each) for each in self.parts)

@@ -1,10 +1,11 @@
 """`ottla produce`."""
 
-import codecs
 import os
 import select
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
@@ -21,7 +22,9 @@ from ottla.cli.stock_client import (
 )
 from ottla.cli.tables import report
 from ottla.cli.target import DEFAULT_TARGET, Target
+from ottla.client.admin import Admin, ConfigResource
 from ottla.config.kinds import INT_MAX, TEXT, Kind, one_of
+from ottla.protocol.errors import ApiError
 
 MAX_LINE_BYTES = 100 * 1024 * 1024
 
@@ -63,14 +66,14 @@ def produce(
     line = LineFormat.for_reading(key_separator, properties)
     own = own_settings("--producer-property", producer_properties, _SETTINGS)
     cluster = target.resolve()
-    cluster.run(lambda admin: admin.describe_topics([topic]))
+    batch_bytes = cluster.run(lambda admin: _batch_bytes(admin, topic))
     settings = client_settings(cluster) | {
         "enable.idempotence": True,
         "delivery.timeout.ms": timeout_ms,
         "topic.metadata.propagation.max.ms": _TOPIC_CREATION_MS,
         "partitioner": "murmur2_random",  # A key goes where the Java client would put it.
         "message.max.bytes": MAX_LINE_BYTES,  # The topic's limit is the one that counts.
-        "batch.size": _BATCH_BYTES,
+        "batch.size": batch_bytes or _BATCH_BYTES,
         "queue.buffering.max.kbytes": _QUEUE_KIB,
         **own,
     }
@@ -82,28 +85,41 @@ def produce(
             _send_input(sender, line.separator if "key" in line.parts else None)
         finally:
             sender.finish()
+    if batch_bytes is None and sender.acknowledged:
+        warn(f"there was no topic {topic!r}, so it was created")
     report(as_json, {"topic": topic, "records": sender.acknowledged})
+
+
+async def _batch_bytes(admin: Admin, topic: str) -> int | None:
+    """None if there is no such topic. A batch above its limit would fail records that fit."""
+    if not await admin.describe_topics([topic]):
+        return None
+    with suppress(ApiError):  # A producer needs no permission to see the settings.
+        config = await admin.describe_config(ConfigResource.topic(topic))
+        # Half, since compression can make a batch larger.
+        return min(int(config["max.message.bytes"].value or 0) // 2 + 1, _BATCH_BYTES)
+    return _BATCH_BYTES
 
 
 class _Sender:
     def __init__(self, producer: Producer, topic: str) -> None:
-        self.failure: str | None = None
+        self.failure: tuple[int, str] | None = None  # The first line that failed, and why.
         self._producer = producer
         self._topic = topic
         self._offered = 0
         self.acknowledged = 0
 
-    def send(self, key: bytes | None, value: bytes) -> None:
+    def send(self, line_number: int, key: bytes | None, value: bytes) -> None:
         self._offered += 1
         while True:
             try:
                 return self._producer.produce(
-                    self._topic, value, key, on_delivery=self._on_delivery
+                    self._topic, value, key, on_delivery=partial(self._on_delivery, line_number)
                 )
             except BufferError:
                 self._producer.poll(POLL_INTERVAL_S)
             except KafkaException as error:
-                return self._fail(error.args[0])
+                return self._fail(line_number, error.args[0])
 
     def take_reports(self) -> None:
         self._producer.poll(0)
@@ -111,20 +127,22 @@ class _Sender:
     def finish(self) -> None:
         while self._producer.flush(POLL_INTERVAL_S):
             pass
-        if missing := self._offered - self.acknowledged:
+        if self.failure is not None:
+            (line_number, reason), missing = self.failure, self._offered - self.acknowledged
             raise CommandError(
                 f"{missing} of {count(self._offered, 'record')} read got no acknowledgement: "
-                f"{self.failure}"
+                f"{reason} (first at line {line_number})"
             )
 
-    def _on_delivery(self, error: KafkaError | None, _: Message) -> None:
+    def _on_delivery(self, line_number: int, error: KafkaError | None, _: Message) -> None:
         if error is None:
             self.acknowledged += 1
         else:
-            self._fail(error)
+            self._fail(line_number, error)
 
-    def _fail(self, error: KafkaError) -> None:
-        self.failure = self.failure or error.str()
+    def _fail(self, line_number: int, error: KafkaError) -> None:
+        if self.failure is None or line_number < self.failure[0]:
+            self.failure = line_number, error.str()
 
 
 def _send_input(sender: _Sender, separator: bytes | None) -> None:
@@ -132,15 +150,13 @@ def _send_input(sender: _Sender, separator: bytes | None) -> None:
     for lines in _lines_as_they_come():
         for line in lines:
             number += 1
-            if number == 1:
-                line = _without_byte_order_mark(line)
             if separator is None:
-                sender.send(None, line)
+                sender.send(number, None, line)
                 continue
             key, found, value = line.partition(separator)
             if found:
-                sender.send(key, value)
-            elif line.strip():
+                sender.send(number, key, value)
+            elif line:
                 raise CommandError(
                     f"line {number} has no key separator; those before it were written"
                 )
@@ -149,30 +165,20 @@ def _send_input(sender: _Sender, separator: bytes | None) -> None:
             return
 
 
-def _without_byte_order_mark(line: bytes) -> bytes:
-    if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise CommandError("the input is UTF-16, whose lines cannot be told apart: use UTF-8")
-    return line.removeprefix(codecs.BOM_UTF8)
-
-
 def _lines_as_they_come() -> Iterator[list[bytes]]:
-    """Lines without their ends. While input is quiet, empty lists let failures be noticed."""
+    """Lines without LF or CRLF. While input is quiet, empty lists let failures be noticed."""
     descriptor = sys.stdin.fileno()
-    partial = bytearray()
-    has_line_feeds = False
+    pending = bytearray()
     while True:
         if not select.select([descriptor], [], [], POLL_INTERVAL_S)[0]:
             yield []
         elif chunk := os.read(descriptor, _READ_BYTES):
-            partial += chunk
+            pending += chunk
             if b"\n" in chunk:
-                has_line_feeds = True
-                *lines, partial = partial.split(b"\n")
+                *lines, pending = pending.split(b"\n")
                 yield [bytes(line.removesuffix(b"\r")) for line in lines]
-            elif len(partial) > MAX_LINE_BYTES:
+            elif len(pending) > MAX_LINE_BYTES:
                 raise CommandError(f"a line is longer than {MAX_LINE_BYTES} bytes")
-        elif b"\r" in partial[:-1] and not has_line_feeds:
-            raise CommandError("the input's lines end in CR alone: convert it with tr '\\r' '\\n'")
         else:
-            yield [bytes(partial.removesuffix(b"\r"))] if partial else []
+            yield [bytes(pending)] if pending else []
             return

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from ottla.cli.actions import Action, Factor, Flags, Name, Names, Positive, perform
 from ottla.cli.assignments import parse_assignments
 from ottla.cli.inputs import parse_numbers
-from ottla.cli.output import MISUSED, CommandError, count, say
+from ottla.cli.output import MISUSED, CommandError, count, say, warn
 from ottla.cli.settings import check_deletable, warn_of_unmet
 from ottla.cli.tables import print_json, print_table, report
 from ottla.cli.target import DEFAULT_TARGET, Target
@@ -106,6 +106,9 @@ async def _alter(admin: Admin, flags: TopicFlags) -> None:
         _report(flags, "altered", False)
         return
     name, resource = found[0].name, ConfigResource.topic(found[0].name)
+    for partition, replicas in zip(found[0].partitions, assignment, strict=False):
+        if list(partition.replicas) != replicas:
+            warn(f"partition {partition.partition} stays where it is: ottla reassign moves it")
     placed = {name: assignment[len(found[0].partitions) :]}
     # Partitions cannot be taken back, so they come last, and a bad number is found out first.
     if total and changes:

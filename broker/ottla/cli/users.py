@@ -15,7 +15,7 @@ from ottla.cli.inputs import STANDARD_INPUT, read_text
 from ottla.cli.output import CommandError, count, say, warn
 from ottla.cli.tables import print_json, print_table, report
 from ottla.cli.target import DEFAULT_TARGET, Target
-from ottla.client.admin import AclFilter, Admin, Credential, Mechanism, unwrap, user_entity
+from ottla.client.admin import Acl, AclFilter, Admin, Credential, Mechanism, unwrap, user_entity
 from ottla.client.admin.users import DEFAULT_ITERATIONS
 from ottla.protocol.errors import ApiError, ErrorCode
 from ottla.protocol.scram import MAX_ITERATIONS, MIN_ITERATIONS
@@ -71,7 +71,7 @@ async def _list(admin: Admin, flags: UserFlags) -> None:
 async def _describe(admin: Admin, flags: UserFlags) -> None:
     name, had = await _find(admin, flags)
     quotas = (await admin.describe_quotas()).get(user_entity(name), {})
-    acls = await admin.describe_acls(AclFilter(principal=f"User:{name}"))
+    acls = await _acls_of(admin, name)
     if not (had or quotas or acls):  # One with a certificate has no password.
         raise _no_such_user(name)
     if flags.json:
@@ -107,7 +107,7 @@ async def _delete(admin: Admin, flags: UserFlags) -> None:
     if not had and not flags.if_exists:
         raise _no_such_user(name)
     # First, since users may delete themselves.
-    acls = await admin.describe_acls(AclFilter(principal=f"User:{name}"))
+    acls = await _acls_of(admin, name)
     own = _logged_in_by(admin, name, had)
     await _delete_credentials(admin, name, had.keys() - own)
     try:
@@ -119,6 +119,16 @@ async def _delete(admin: Admin, flags: UserFlags) -> None:
     _report(flags, "deleted", bool(had))
     if had and acls:
         warn(f"a new user of that name would get its {count(len(acls), 'ACL')}: see ottla acls")
+
+
+async def _acls_of(admin: Admin, name: str) -> list[Acl]:
+    """Users can be made before any listener asks for a login, and there are no ACLs until then."""
+    try:
+        return await admin.describe_acls(AclFilter(principal=f"User:{name}"))
+    except ApiError as error:
+        if error.code is not ErrorCode.SECURITY_DISABLED:
+            raise
+        return []
 
 
 def _logged_in_by(admin: Admin, name: str, had: Collection[Mechanism]) -> set[Mechanism]:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from ottla.cli.actions import Action, perform
 from ottla.cli.configs import clients, resources
-from ottla.cli.configs.flags import Changes, ConfigFlags, Which, chosen_entity
+from ottla.cli.configs.flags import Changes, ConfigFlags, Entity, Which, chosen_entity
+from ottla.cli.misspelling import warn_if_no_group, warn_if_no_user
 from ottla.cli.output import MISUSED, CommandError
 from ottla.cli.tables import print_json, print_table, report
 from ottla.cli.target import DEFAULT_TARGET, Target
@@ -30,6 +31,7 @@ async def _describe(admin: Admin, flags: ConfigFlags) -> None:
         found = await clients.describe(admin, entity)
     else:
         found = await resources.describe(admin, entity, flags.all_)
+    await _warn_if_unknown(admin, entity)
     if flags.json:
         print_json([each._asdict() for each in found])
         return
@@ -51,6 +53,16 @@ async def _alter(admin: Admin, flags: ConfigFlags) -> None:
     added = [key for key, value in changes.items() if value is not None]
     lines = [f"Set {key}." for key in added] + [f"Deleted {key}." for key in deleted]
     report(flags.json, {"set": added, "deleted": deleted}, *lines)
+    if not all(key.startswith("SCRAM-") for key in changes):  # Those make or end the user.
+        await _warn_if_unknown(admin, entity)
+
+
+async def _warn_if_unknown(admin: Admin, entity: Entity) -> None:
+    """A group or a user can have settings before it exists, so the broker takes any name."""
+    if isinstance(group := entity.get("group"), str):
+        await warn_if_no_group(admin, group)
+    if isinstance(user := entity.get("user"), str):
+        await warn_if_no_user(admin, user)
 
 
 def _changes(flags: ConfigFlags) -> Changes:

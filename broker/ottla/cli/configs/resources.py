@@ -3,7 +3,7 @@
 from ottla.cli.actions import require_all
 from ottla.cli.configs.flags import Changes, Described, Entity, Which
 from ottla.cli.lookups import member_ids
-from ottla.cli.output import CommandError
+from ottla.cli.output import CommandError, warn
 from ottla.cli.settings import check_deletable, warn_of_unmet, warn_of_unmet_for_brokers
 from ottla.client.admin import Admin, ConfigResource, unwrap
 from ottla.client.admin.configs import Config
@@ -39,8 +39,10 @@ async def _every(admin: Admin, kind: str) -> list[ConfigResource]:
     if kind == "group":
         names = {*await admin.list_configured_groups(), *await admin.list_groups()}
         return list(map(ConfigResource.group, sorted(names)))
-    live = (await admin.describe_cluster()).brokers
-    return [ConfigResource.cluster(), *map(ConfigResource.broker, live)]
+    cluster = await admin.describe_cluster()
+    for broker_id in sorted(cluster.fenced_ids):
+        warn(f"leaving out broker {broker_id}: it is down, and only it can tell its settings")
+    return [ConfigResource.cluster(), *map(ConfigResource.broker, cluster.brokers)]
 
 
 async def _existing(

@@ -1,13 +1,18 @@
 """`ottla groups`."""
 
 from ottla.cli.actions import Action, perform, require_all
-from ottla.cli.groups.flags import GroupFlags, chosen_groups, chosen_partitions
+from ottla.cli.groups.flags import (
+    GroupFlags,
+    chosen_groups,
+    chosen_partitions,
+    require_every_coordinator,
+)
 from ottla.cli.groups.reset import RESETS, reset
 from ottla.cli.groups.show import describe, list_groups
 from ottla.cli.output import MISUSED, CommandError, count
 from ottla.cli.tables import report
 from ottla.cli.target import DEFAULT_TARGET, Target
-from ottla.client.admin import Admin
+from ottla.client.admin import Admin, unwrap
 
 _NO_FLAGS = GroupFlags()
 
@@ -26,19 +31,28 @@ async def _delete(admin: Admin, flags: GroupFlags) -> None:
     deleted = [name for name, error in outcomes.items() if error is None]
     report(flags.json, {"deleted": deleted}, *(f"Deleted group {name}." for name in deleted))
     require_all(outcomes)
+    if flags.all_groups:
+        await require_every_coordinator(admin)
 
 
 async def _delete_offsets(admin: Admin, flags: GroupFlags) -> None:
     name, *others = flags.group
     if others:
         raise CommandError("--delete-offsets takes one --group", MISUSED)
-    outcomes = await admin.delete_offsets(name, await chosen_partitions(admin, flags))
+    chosen = await chosen_partitions(admin, flags)
+    committed = unwrap((await admin.committed_offsets([name]))[name])
+    outcomes = await admin.delete_offsets(name, chosen)
+    # The broker also agrees to delete an offset that is not there.
+    deleted = [each for each, error in outcomes.items() if error is None and each in committed]
+    if deleted:
+        report(
+            flags.json,
+            {"group": name, "deleted": [each._asdict() for each in deleted]},
+            f"Deleted the offsets of group {name} for {count(len(deleted), 'partition')}.",
+        )
     require_all(outcomes)
-    report(
-        flags.json,
-        {"group": name, "deleted": [each._asdict() for each in outcomes]},
-        f"Deleted the offsets of group {name} for {count(len(outcomes), 'partition')}.",
-    )
+    if untouched := {each.topic for each in chosen} - {each.topic for each in deleted}:
+        raise CommandError(f"group {name!r} had no such offsets in topic {min(untouched)!r}")
 
 
 _GROUPS = "--group|--all-groups"

@@ -1,5 +1,6 @@
 """The flags of `ottla groups`, and the groups and partitions that they choose."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -7,8 +8,11 @@ from cyclopts import Parameter
 
 from ottla.cli.actions import Flags, Names, whole
 from ottla.cli.inputs import parse_numbers
-from ottla.cli.output import CommandError
+from ottla.cli.lookups import partitions_of
+from ottla.cli.output import CommandError, count
 from ottla.client.admin import Admin, Partition
+from ottla.metadata.topic_rules import OFFSETS_TOPIC
+from ottla.protocol.errors import ApiError
 
 
 @Parameter(name="*")
@@ -31,7 +35,7 @@ class GroupFlags(Flags):
     topic: Names = ()
     """NAME, or NAME:0,1 for some partitions. May be repeated."""
     all_topics: bool = False
-    """Every partition for which the group has an offset."""
+    """Every topic in which the group has an offset."""
     members: bool = False
     """Describe the members instead of the offsets."""
     state: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None
@@ -65,6 +69,17 @@ class GroupFlags(Flags):
 
 async def chosen_groups(admin: Admin, flags: GroupFlags) -> list[str]:
     return list(await admin.list_groups() if flags.all_groups else dict.fromkeys(flags.group))
+
+
+async def require_every_coordinator(admin: Admin) -> None:
+    """Brokers list only the groups that they coordinate, so none lists those that have none."""
+    with suppress(ApiError):  # Listing groups needs no permission to describe this topic.
+        partitions = partitions_of((await admin.describe_topics([OFFSETS_TOPIC])).values())
+        if offline := sum(each.leader is None for each in partitions.values()):
+            raise CommandError(
+                f"groups may be missing: {OFFSETS_TOPIC} has {count(offline, 'partition')} "
+                "without a leader"
+            )
 
 
 async def chosen_partitions(admin: Admin, flags: GroupFlags) -> list[Partition]:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ottla.cli.lookups import partitions_of
-from ottla.client.admin import EARLIEST, LATEST, Admin, GroupInfo, Partition
+from ottla.cli.lookups import log_ranges, partitions_of
+from ottla.client.admin import Admin, GroupInfo, Partition
 from ottla.protocol.describe_backlogs import count_backlog
 
 
@@ -27,18 +27,14 @@ async def measure_lags(
     for group in groups:
         names = {each.topic for each in commits[group.name]}.union(group.topics)
         scopes[group.name] = partitions_of(topics[name] for name in sorted(names & topics.keys()))
-    # Lag matters most in an outage, so nothing waits for a leader.
-    led = {
-        each for some in scopes.values() for each, info in some.items() if info.leader is not None
-    }
+    wanted = {each: info for scope in scopes.values() for each, info in scope.items()}
     # After the commits, or a group that keeps up could seem to be ahead of the end.
-    ends = _known(await admin.list_offsets(led, LATEST))
-    starts = _known(await admin.list_offsets(ends, EARLIEST))
+    ranges = await log_ranges(admin, wanted)
 
     def by_offsets(partition: Partition, committed: int | None) -> Lag:
-        if partition not in starts:
+        if partition not in ranges:
             return Lag(committed)
-        start, end = starts[partition], ends[partition]
+        _, start, end = ranges[partition]
         lag, deleted = count_backlog(committed or 0, start, end)
         return Lag(committed, start, end, lag, None if committed is None else deleted)
 
@@ -54,7 +50,3 @@ async def measure_lags(
             if (partition, found.committed or 0) in finished:
                 some[partition] = found._replace(lag=0)
     return lags
-
-
-def _known(outcomes: Mapping[Partition, object]) -> dict[Partition, int]:
-    return {partition: each for partition, each in outcomes.items() if isinstance(each, int)}

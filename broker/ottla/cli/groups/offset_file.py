@@ -1,4 +1,4 @@
-"""Offsets as CSV, in Kafka's form: topic,partition,offset, after the group if there are several."""
+"""Offsets as CSV, in Kafka's form: topic,partition,offset, after the group unless one is named."""
 
 import csv
 import io
@@ -18,14 +18,14 @@ _NUMBERS = re.compile(r"\s*[0-9]{1,9}\s*,\s*[0-9]{1,19}\s*")
 
 
 def check_exportable(groups: Sequence[str]) -> None:
-    if len(groups) > 1 and (odd := [name for name in groups if not name.isprintable()]):
+    if odd := [name for name in groups if not name.isprintable()]:
         raise CommandError(f"the name {odd[0]!r} is not plain text: export that group by itself")
 
 
-def print_offsets(plans: Mapping[str, Offsets]) -> None:
+def print_offsets(plans: Mapping[str, Offsets], with_groups: bool) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     for group, offsets in plans.items():
-        prefix = [group] if len(plans) > 1 else []
+        prefix = [group] if with_groups else []
         writer.writerows([*prefix, *partition, offset] for partition, offset in offsets.items())
 
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ottla.cli.actions import require_all
-from ottla.cli.groups.flags import GroupFlags, chosen_groups
+from ottla.cli.groups.flags import GroupFlags, chosen_groups, require_every_coordinator
 from ottla.cli.groups.lag import Lag, measure_lags
+from ottla.cli.lookups import is_absent
 from ottla.cli.output import MISUSED, CommandError, count, say, warn
 from ottla.cli.tables import print_json, print_table, report
 from ottla.client.admin import Admin, GroupInfo, Partition, unwrap
 from ottla.client.admin.outcomes import by_topic
-from ottla.protocol.errors import ApiError, ErrorCode
 
 # Scripts cut columns by position, so new columns go last.
 _OFFSET_COLUMNS = {
@@ -47,6 +47,7 @@ async def list_groups(admin: Admin, flags: GroupFlags) -> None:
         print_json(rows)
     else:
         print_table(("Group", "Protocol", "State"), map(dict.values, rows))
+    await require_every_coordinator(admin)
 
 
 async def describe(admin: Admin, flags: GroupFlags) -> None:
@@ -66,13 +67,11 @@ async def describe(admin: Admin, flags: GroupFlags) -> None:
         _warn_if_beyond_the_end(name, some)
     if flags.json:
         print_json(described)
-        return
-    for group, details in zip(found, described, strict=True):
-        _print(group, details, flags)
-
-
-def is_absent(outcome: GroupInfo | ApiError) -> bool:
-    return isinstance(outcome, ApiError) and outcome.code is ErrorCode.GROUP_ID_NOT_FOUND
+    else:
+        for group, details in zip(found, described, strict=True):
+            _print(group, details, flags)
+    if flags.all_groups:
+        await require_every_coordinator(admin)
 
 
 def _warn_if_beyond_the_end(group: str, lags: Mapping[Partition, Lag]) -> None:

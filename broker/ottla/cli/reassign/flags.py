@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from ottla.cli.actions import Factor, Flags, Index, Name, whole
-from ottla.cli.lookups import partitions_of
+from ottla.cli.lookups import narrowed, partitions_of
 from ottla.cli.output import MISUSED, CommandError
 from ottla.client.admin import Admin, Partition, PartitionInfo
 from ottla.config.kinds import LONG_MAX
@@ -66,11 +66,4 @@ async def chosen_partitions(admin: Admin, flags: ReassignFlags) -> dict[Partitio
         topics = list((await admin.describe_topics()).values())
     else:
         raise CommandError("--partition needs --topic", MISUSED)
-    chosen = {
-        each: info
-        for each, info in partitions_of(topics).items()
-        if flags.partition in (None, each.partition)
-    }
-    if topics and not chosen:
-        raise CommandError(f"topic {flags.topic!r} has no partition {flags.partition}")
-    return chosen
+    return narrowed(partitions_of(topics), flags.topic, flags.partition)

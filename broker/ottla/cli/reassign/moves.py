@@ -62,7 +62,7 @@ async def verify(admin: Admin, flags: ReassignFlags) -> None:
 async def cancel(admin: Admin, flags: ReassignFlags) -> None:
     chosen: Collection[Partition]
     if flags.reassignment_json_file is not None and flags.partition is None:
-        chosen = _file_plan(flags)
+        chosen = await _replicas(admin, _file_plan(flags))
     else:
         chosen = await chosen_partitions(admin, flags)
     outcomes = await admin.cancel_reassignments(await _moves_of(admin, chosen))

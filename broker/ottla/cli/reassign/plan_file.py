@@ -1,6 +1,7 @@
 """The JSON file of Kafka's kafka-reassign-partitions."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypeAlias
 
@@ -27,7 +28,9 @@ class _File(msgspec.Struct):
 
 def read_plan(path: str) -> Plan:
     try:
-        entries = msgspec.convert(json.loads(read_text(path)), _File).partitions
+        entries = msgspec.convert(
+            json.loads(read_text(path), object_pairs_hook=_object), _File
+        ).partitions
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise CommandError(f"{path} is not a reassignment in JSON: {error}") from None
     plan: dict[Partition, list[int]] = {}
@@ -40,6 +43,14 @@ def read_plan(path: str) -> Plan:
     if not plan:
         raise CommandError(f"{path} lists no partitions")
     return plan
+
+
+def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """JSON would keep the last of two values, so of two lists of partitions only one would move."""
+    for key, times in Counter(key for key, _ in pairs).items():
+        if times > 1:
+            raise ValueError(f"one object has the key {key!r} twice")
+    return dict(pairs)
 
 
 def print_plan(plan: Plan) -> None:

@@ -41,7 +41,7 @@ _LAST_VERSION_WITH_NAMES = 9  # Of OffsetFetch and OffsetCommit.
 
 class OffsetCalls(Router):
     async def list_offsets(
-        self, partitions: Iterable[Partition], timestamp_ms: int
+        self, partitions: Iterable[Partition], timestamp_ms: int, read_committed: bool = False
     ) -> dict[Partition, int | ApiError | None]:
         """The first offset at or after that time, or None if no record is that late."""
 
@@ -59,7 +59,10 @@ class OffsetCalls(Router):
                 for name, indexes in by_topic(some).items()
             ]
             request = ListOffsetsRequest(
-                replica_id=_NOT_A_REPLICA, topics=topics, timeout_ms=BROKER_TIMEOUT_MS
+                replica_id=_NOT_A_REPLICA,
+                isolation_level=int(read_committed),
+                topics=topics,
+                timeout_ms=BROKER_TIMEOUT_MS,
             )
             return {
                 Partition(topic.name, each.partition_index): error_of(each.error_code)
