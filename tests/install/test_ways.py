@@ -1,10 +1,11 @@
-"""Each way to install Ottla, away from this checkout and with the newest of its dependencies."""
+"""Each way to install Ottla, away from this checkout, with its newest and oldest dependencies."""
 
 import os
 import re
 import shutil
 import subprocess
 import sys
+import tomllib
 
 import pytest
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
@@ -12,7 +13,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from ottla import __version__
 from tests.cli.commands import ANY_PORTS, bootstrap_of, output, shell
 from tests.harness import manual
-from tests.harness.tools import require, unavailable
+from tests.harness.tools import REPOSITORY, require, unavailable
 from tests.harness.waiting import DEADLINE_S, wait_until
 
 INSTALL_TIMEOUT_S = 900
@@ -68,6 +69,35 @@ def test_installation_serves_a_stock_client(python, way, origin, sdist, tmp_path
     assert (UNCOMPILED in up.transcript) == (way == "no compiler")
     assert up.press_ctrl_c() == 0
     assert run(ottla, "--version").strip() == __version__
+
+
+@pytest.mark.parametrize("python", ["oldest"], indirect=True)
+def test_oldest_versions_that_are_allowed_build_and_serve(python, sdist, tmp_path, start):
+    require("cc")
+    pyproject = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())
+
+    def install_oldest(name, requirements):
+        run(python, "-m", "venv", tmp_path / name)
+        pip = tmp_path / name / "bin/pip"
+        run(pip, "install", *(each.replace(">=", "==") for each in requirements))
+        return pip
+
+    # Apart, so that what the build needs cannot stand in for a dependency that is missing.
+    building = install_oldest("build", pyproject["build-system"]["requires"])
+    flags = ("--no-deps", "--no-build-isolation", "--no-cache-dir", "--wheel-dir", tmp_path)
+    run(building, "wheel", *flags, sdist)
+    pip = install_oldest("venv", pyproject["project"]["dependencies"])
+    run(pip, "install", "--no-deps", *tmp_path.glob("ottla-*.whl"))
+
+    up = start("up", *ANY_PORTS, program=[pip.with_name("ottla")])
+
+    bootstrap = bootstrap_of(up)
+    assert round_trip(bootstrap, b"hello") == b"hello"
+    assert UNCOMPILED not in up.transcript
+    ottla, where = pip.with_name("ottla"), ("--bootstrap-server", bootstrap)
+    reading = ("--topic", "greetings", "--from-beginning", "--max-messages", "1")
+    assert run(ottla, "consume", *where, *reading, "--group", "[not json") == "hello\n"
+    assert "[not json" in run(ottla, "groups", *where, "--describe", "--group", "[not json")
 
 
 def round_trip(bootstrap, value):
