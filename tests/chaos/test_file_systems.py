@@ -2,10 +2,12 @@
 
 import fcntl
 import os
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 
+from ottla.host.files import RealDisk
+from ottla.log.directory import is_in_use
 from ottla.testing import LocalCluster
 from tests.chaos.test_wrong_directory import refusal
 from tests.cli.commands import complaint, ottla
@@ -44,6 +46,7 @@ def broker(cluster):
     """Stopped, with its own data."""
     (broker,) = cluster.brokers
     broker.stop()
+    (broker.data_dir / ".lock").touch()  # Another test may have removed it.
     return broker
 
 
@@ -71,6 +74,7 @@ def test_first_start_under_a_parent_that_cannot_be_listed(tmp_path, start_local,
 
 
 def test_broker_holds_both_locks(cluster, broker):
+    (broker.data_dir / ".lock").unlink()  # As 0.1.0 left the directory.
     broker.start()
     cluster.wait_ready()
 
@@ -84,8 +88,15 @@ def test_broker_on_another_machine_is_known_by_its_lock_file(broker):
         assert "another process" in refusal(broker, broker.data_dir)
 
 
+def test_recovery_is_not_ordered_under_a_broker_on_another_machine(broker):
+    with closing(RealDisk()) as disk:
+        with locked(broker.data_dir / ".lock", os.O_RDWR):
+            assert is_in_use(disk, broker.data_dir)
+        assert not is_in_use(disk, broker.data_dir)
+
+
 def test_first_release_is_known_by_its_lock_on_the_directory(broker):
-    (broker.data_dir / ".lock").unlink(missing_ok=True)
+    (broker.data_dir / ".lock").unlink()
     with locked(broker.data_dir, os.O_RDONLY):
         assert "another process" in refusal(broker, broker.data_dir)
 

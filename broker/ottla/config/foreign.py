@@ -21,7 +21,7 @@ class Refusal(NamedTuple):
     harmful: tuple[str, ...] = ()  # If there are any, every other value is harmless.
 
     def lets_through(self, value: str) -> bool:
-        value = "".join(value.lower().split())
+        value = "".join(value.lower().split()).strip("\"'[]")
         return value not in self.harmful if self.harmful else value in self.harmless
 
 

@@ -125,6 +125,7 @@ def test_a_spelling_that_loses_must_still_be_valid():
         ({"max.connections": "0"}, "expected a whole number from 1"),
         ({"transaction.two.phase.commit.enable": "True"}, "no two-phase commit"),
         ({"transaction.partition.verification.enable": "false"}, "always verifies"),
+        ({"transaction.two.phase.commit.enable": '"true"'}, "no two-phase commit"),
         ({"log.cleaner.threads": "0"}, "write log.cleaner.enable=false"),
         ({"group.coordinator.rebalance.protocols": "consumer"}, "a list of classic and"),
         (
@@ -181,6 +182,7 @@ def test_keys_that_ask_for_nothing_are_named_as_ignored():
         "num.io.threads": "8",
         "listener.name.plaintext.num.network.threads": "8",
         "log.cleaner.threads": "4",
+        "config.providers": "[]",
         "transaction.partition.verification.enable": "true",
         "create.topic.policy.class.name": "",
         "security.inter.broker.protocol": "PLAINTEXT",
