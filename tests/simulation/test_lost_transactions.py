@@ -291,14 +291,20 @@ async def test_offsets_whose_abort_marker_was_lost_stay_aborted(world, cluster, 
     assert await offset_of(cluster, "audit", payments) == producer.transaction.number
 
 
-@all_losses
+@pytest.mark.parametrize(
+    ("how", "earlier"), [(ELECTION, []), (ELECT_BEHIND, []), (RECOVERY, []), (RECOVERY, [b"first"])]
+)
 @both_protocols
 @story()
-async def test_a_waiting_commit_does_not_take_up_an_earlier_abort(world, cluster, bumps, how):
+async def test_a_waiting_commit_does_not_take_up_an_earlier_abort(
+    world, cluster, bumps, how, earlier
+):
     rollback = Rollback(cluster)
     await rollback.create_safe(TRANSACTIONS_TOPIC)
     payments = await rollback.create("payments")
     producer = await cluster.start_transactor(bumps)
+    for value in earlier:
+        await commit(producer, (payments, value))
     await write(producer, (payments, b"aborted"))
     await rollback.save()
     assert await producer.end(commit=False) == ErrorCode.NONE
@@ -308,7 +314,7 @@ async def test_a_waiting_commit_does_not_take_up_an_earlier_abort(world, cluster
     assert await producer.end(commit=True) == ErrorCode.NONE
     await rollback.happen(how)
 
-    assert await stable(cluster, payments) == []
+    assert await stable(cluster, payments) == earlier
 
 
 @both_protocols
