@@ -83,6 +83,8 @@ def test_the_seeds_are_clean_and_eventful():
         "compacted replicas",
         "controller elections",
         "deletions of records",
+        "disks judged full",
+        "disks judged hung",
         "leader elections with an empty ISR",
         "metadata snapshots installed",
         "planned changes of leader",

@@ -115,6 +115,12 @@ def _print(summary: dict[str, Any], standings: DescribeBrokersResponse) -> None:
     notes = (
         [f"Without a leader: {_some(Partition(**p) for p in leaderless)}."] if leaderless else []
     )
+    notes += [
+        f"The disk of broker {each.broker_id} is {each.disk_fault}, so other brokers take over "
+        "what they can."
+        for each in standings.brokers
+        if each.disk_fault
+    ]
     notes += [f"Broker {_objection(each)}." for each in standings.brokers if not each.may_stop]
     notes += [line for each in standings.brokers for line in _exposure(each)]
     for line in ["", *notes] if notes else ():
@@ -123,10 +129,11 @@ def _print(summary: dict[str, Any], standings: DescribeBrokersResponse) -> None:
 
 def _row(broker: dict[str, Any], controller_id: int) -> list[object]:
     phase = next((each for each in ("drained", "draining", "filling") if broker[each]), None)
+    fault = broker["disk_fault"] and f"disk {broker['disk_fault']}"
     role = "voter" if broker["voter"] else "observer"
     return [
         *(broker[key] for key in ("broker_id", "address", "rack")),
-        ["up" if broker["live"] else "down", *filter(None, [phase])],
+        ["up" if broker["live"] else "down", *filter(None, [fault, phase])],
         "controller" if broker["broker_id"] == controller_id else role,
         *(broker[key] for key in ("metadata_lag", "leaders", "replicas", "out_of_sync")),
         "yes" if broker["may_stop"] else "no",

@@ -16,6 +16,7 @@ from ottla.metadata.view import MetadataView
 from ottla.peers.directory import Peers
 from ottla.protocol.errors import ApiError, ErrorCode
 from ottla.raft.quorum import Quorum
+from ottla.replication.disk_faults import DiskFaults
 
 ELECTION_WAIT_MS = 3000
 NOT_CAUGHT_UP = (
@@ -33,6 +34,7 @@ class ControllerService:
         view: MetadataView,
         peers: Peers,
         ticker: Ticker,
+        disk_faults: DiskFaults,
         ask_leader: AskLeader,
     ) -> None:
         self._host = host
@@ -41,6 +43,7 @@ class ControllerService:
         self._view = view
         self._peers = peers
         self._ticker = ticker
+        self._disk_faults = disk_faults
         self._ask_leader = ask_leader
         self._controller: Controller | None = None
         self._earlier_unclean_elections = 0
@@ -62,6 +65,9 @@ class ControllerService:
             raise ApiError(ErrorCode.NOT_CONTROLLER)
         reply = self._controller.handle(request)
         await self._quorum.committed()
+        for broker in reply.brokers.brokers if reply.brokers else ():
+            if (fault := self._disk_faults.of(broker.broker_id)) is not None:
+                broker.disk_fault = fault.value
         if isinstance(request, MakeChanges):
             return await self._await_elections(request, reply)
         return reply

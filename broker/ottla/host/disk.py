@@ -121,6 +121,7 @@ class FileRange:
 
 class Disk(ABC):
     impatient = False
+    written_bytes = 0  # Appended to files by this process.
 
     def promptly(self, read: Callable[..., T], *arguments: object) -> T:
         """Call it, and have `File.read` and `File.view` raise Uncached rather than wait."""
@@ -189,6 +190,17 @@ class Disk(ABC):
         """Make durable, in no particular order, what was done to these before the call.
 
         Raises SyncFailed. What has been removed meanwhile is no error.
+        """
+
+    @abstractmethod
+    def waiting_ms(self) -> float:
+        """For how long the oldest sync in progress, of one file or directory, has run."""
+
+    @abstractmethod
+    async def probe(self, path: Path) -> float:
+        """Write a few bytes to this file and sync them, behind no other sync of this process.
+
+        Returns the milliseconds that the device took, whether it succeeded or not.
         """
 
     def write_file(self, path: Path, data: Bytes) -> File:

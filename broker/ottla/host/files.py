@@ -8,15 +8,18 @@ import stat
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from ottla.host.descriptors import Descriptor, Descriptors, descriptor_budget
 from ottla.host.directories import lock, sync_directory, writable_ancestors
 from ottla.host.disk import Bytes, Disk, File, FileRange, SyncFailed, Uncached
 from ottla.host.threads import Job, Threads
+
+T = TypeVar("T")
 
 SYNC_THREADS = 8
 READ_THREADS = 4
@@ -69,6 +72,16 @@ def _write_zeros(descriptor: int, position: int, size: int) -> None:
         _write(descriptor, bytes(min(SCRATCH_BYTES, size - start)), position + start)
 
 
+def _write_and_sync(path: Path) -> None:
+    with suppress(OSError):
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
+        try:
+            _write(descriptor, bytes(1), 0)
+            _sync_data(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 class RealFile(File):
     def __init__(self, disk: "RealDisk", path: Path, size: int) -> None:
         super().__init__(path, size)
@@ -88,6 +101,7 @@ class RealFile(File):
             self._undo_growth(descriptor)
             raise
         self.size += len(data)
+        self._disk.written_bytes += len(data)
 
     def read(self, position: int, size: int) -> bytes:
         if not self._disk.impatient:
@@ -205,7 +219,7 @@ class RealFile(File):
             # An error is reported once. If an earlier sync takes it, this one must hear of that.
             _wait_for(previous)
             try:
-                _sync_data(descriptor.number)
+                self._disk.timed(_sync_data, descriptor.number)
             except OSError as error:
                 self._disk.fail(error, self.path)
             descriptor.release()
@@ -244,6 +258,8 @@ class RealDisk(Disk):
         self.descriptors = Descriptors(max_descriptors or descriptor_budget())
         self.threads = Threads(SYNC_THREADS)
         self.readers = Threads(READ_THREADS)  # Apart, so that no sync waits behind a read.
+        self._prober = Threads(1)
+        self._began_at_s: dict[int, float] = {}  # By thread: the sync that it is in.
         self.files: dict[Path, RealFile] = {}
         self.scratch = memoryview(mmap.mmap(-1, SCRATCH_BYTES, mmap.MAP_PRIVATE))
         self._locks: dict[Path, int] = {}
@@ -318,6 +334,25 @@ class RealDisk(Disk):
         if self._failure is not None:
             raise self._failure
 
+    def waiting_ms(self) -> float:
+        now_s = time.monotonic()
+        return 1000 * (now_s - min(self._began_at_s.copy().values(), default=now_s))
+
+    async def probe(self, path: Path) -> float:
+        durations_ms = []
+        await self._prober.run([lambda: durations_ms.append(self.timed(_write_and_sync, path))])
+        return durations_ms[0]
+
+    def timed(self, sync: Callable[[T], None], target: T) -> float:
+        """On a thread, so that a busy loop does not pass for a slow disk. Returns milliseconds."""
+        thread = threading.get_ident()
+        self._began_at_s[thread] = began_at_s = time.monotonic()
+        try:
+            sync(target)
+        finally:
+            del self._began_at_s[thread]
+        return 1000 * (time.monotonic() - began_at_s)
+
     def fail(self, error: OSError, path: Path) -> None:
         """Fail every sync from now on: the file that met the error may never be synced again."""
         if self._failure is None:
@@ -328,6 +363,7 @@ class RealDisk(Disk):
         self.descriptors.close()
         self.threads.close()
         self.readers.close()
+        self._prober.close()
         for path in list(self._locks):
             self.unlock(path)
 
@@ -344,7 +380,7 @@ class RealDisk(Disk):
     def _sync_directory(self, path: Path) -> None:
         while True:
             try:
-                sync_directory(path)
+                self.timed(sync_directory, path)
             except FileNotFoundError:
                 pass
             except OSError as error:

@@ -3,11 +3,11 @@
 ApiVersions does not list it, so a client names its version. Kafka answers by hanging up.
 """
 
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 from msgspec import Struct
 
-from ottla.protocol.schema import Int16, Int32
+from ottla.protocol.schema import Int16, Int32, Wire
 
 
 class TopicPartitions(Struct, kw_only=True):
@@ -32,6 +32,7 @@ class DescribedBroker(Struct, kw_only=True):
     quorum_objects: bool = False
     # These will pause too, but waiting would not help: they have no replica to spare.
     exposed_topics: list[str] = []
+    disk_fault: Annotated[str, Wire(tag=0)] = ""  # "hung", "slow" or "full".
 
 
 class DescribeBrokersResponse(Struct, kw_only=True):

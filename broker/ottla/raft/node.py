@@ -4,7 +4,7 @@ No I/O: messages and time come in, and messages collect in `outbox`. The driver 
 until `election` is on disk.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from random import Random
 from typing import assert_never
 
@@ -195,7 +195,7 @@ class RaftNode:
         if isinstance(self.role, Leader):
             self.role.progress.pop(node_id, None)
 
-    def hand_over(self, now_ms: int) -> bool:
+    def hand_over(self, now_ms: int, but_not_to: Collection[int] = ()) -> bool:
         """Stop proposing, and ask the voter that is furthest along to stand. False if none can."""
         role = self.role
         if not isinstance(role, Leader):
@@ -204,6 +204,7 @@ class RaftNode:
             (progress.durable_index, progress.heard_at_ms, node_id)
             for node_id, progress in role.progress.items()
             if progress.replica in self.log.voting
+            and node_id not in but_not_to
             and now_ms - progress.heard_at_ms < self._timeout_ms
         ]
         if successors and role.hand_over_until_ms is None:

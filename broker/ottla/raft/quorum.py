@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple, Protocol
 
 from msgspec import ValidationError
@@ -107,8 +107,8 @@ class Quorum:
         self.node.change_voters(voters)
         self._perform_soon()
 
-    def hand_over(self) -> bool:
-        possible = self.node.hand_over(self._ticker.awake_ms)
+    def hand_over(self, but_not_to: Collection[int] = ()) -> bool:
+        possible = self.node.hand_over(self._ticker.awake_ms, but_not_to)
         self._perform()
         return possible
 

@@ -50,11 +50,14 @@ class HandOvers:
         self.begin(wanted)
 
     def begin(self, wanted: dict[Leader, Collection[int]]) -> None:
-        """Hand each partition to the first of these brokers that catches up."""
+        """Hand each partition to the first of these brokers that catches up on a healthy disk."""
+        is_sound = self._isr_keeper.has_healthy_disk
         wanted = {
-            leader: candidates
+            leader: sound
             for leader, candidates in wanted.items()
-            if not leader.holds_writes and not leader.has_proposed_successor
+            if not leader.holds_writes
+            and not leader.has_proposed_successor
+            and (sound := [node for node in candidates if is_sound(node)])
         }
         for leader in wanted:
             leader.hold_writes()

@@ -9,6 +9,7 @@ from ottla.metadata.channel import ControllerChannel
 from ottla.metadata.requests import ChangeIsrs
 from ottla.metadata.view import MetadataView
 from ottla.protocol.errors import ApiError
+from ottla.replication.disk_faults import DiskFaults
 from ottla.replication.leader import Leader
 
 PROPOSAL_TIMEOUT_MS = 5000
@@ -22,6 +23,7 @@ class IsrKeeper:
         view: MetadataView,
         channel: ControllerChannel,
         ticker: Ticker,
+        disk_faults: DiskFaults,
         max_lag_ms: int,
     ) -> None:
         self.node_id = node_id
@@ -31,6 +33,7 @@ class IsrKeeper:
         self._view = view
         self._channel = channel
         self._ticker = ticker
+        self._disk_faults = disk_faults
         self._max_lag_ms = max_lag_ms
         self._watched: dict[Leader, None] = {}
         self._proposing: dict[Leader, None] = {}
@@ -44,6 +47,9 @@ class IsrKeeper:
     def is_live(self, node_id: int, broker_epoch: int) -> bool:
         image = self._view.image
         return image.is_live(node_id) and image.brokers[node_id].epoch == broker_epoch
+
+    def has_healthy_disk(self, node_id: int) -> bool:
+        return self._disk_faults.of(node_id) is None
 
     def watch_lag(self, leader: Leader) -> None:
         self._watched[leader] = None

@@ -1,7 +1,7 @@
 """One epoch of leading one partition: the high watermark, the ISR, and who waits for them."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -38,6 +38,8 @@ class Surroundings(Protocol):
     def now_ms(self) -> int: ...
 
     def is_live(self, node_id: int, broker_epoch: int) -> bool: ...
+
+    def has_healthy_disk(self, node_id: int) -> bool: ...
 
     def watch_lag(self, leader: "Leader") -> None: ...
 
@@ -261,6 +263,7 @@ class Leader:
             and follower.durable_offset >= needed_offset
             and follower.subscriber is not None
             and self._surroundings.is_live(node_id, follower.broker_epoch)
+            and (self.below_min_isr or self._surroundings.has_healthy_disk(node_id))
         }
         for node_id in joining:
             self.followers[node_id].caught_up_at_ms = self._surroundings.now_ms()
@@ -284,6 +287,14 @@ class Leader:
                 self.followers[node_id].broker_epoch = 0
             self._propose(tuple(node for node in self.state.isr if node not in lagging), {})
         return bool(behind)
+
+    def drop_followers(self, node_ids: Collection[int]) -> None:
+        """Propose an ISR without as many of these as `min.insync.replicas` can spare."""
+        isr = self.state.isr
+        spare = max(len(isr) - self.state.min_isr, 0)
+        dropped = [node for node in isr if node in node_ids][:spare]
+        if dropped and self.proposal is None:
+            self._propose(tuple(node for node in isr if node not in dropped), {})
 
     def resign(self) -> None:
         self.resigned = True

@@ -43,7 +43,8 @@ class Broker:
         """It has rejoined. That stays true when others fail, or one failure would unready all."""
         if not self._rejoined and self.member is not None and self.member.membership.live:
             self._rejoined = self.member.replicas.have_rejoined()
-        return self._rejoined and not self._stop.is_set()
+        stepped_back = self.member is not None and self.member.disk_failover.has_stepped_back
+        return self._rejoined and not stepped_back and not self._stop.is_set()
 
     def stop(self) -> None:
         self._stop.set()
@@ -90,6 +91,8 @@ class Broker:
         store.forget_loss()
         await Strays(self.host.disk, config, store, member).set_aside()
         await member.replicas.start(broker_epoch)
+        member.tasks.spawn(member.disk_monitor.run())
+        member.tasks.spawn(member.disk_failover.run())
         member.tasks.spawn(
             member.cleaner.run(lambda: member.settings.current.log_cleaner_backoff_ms)
         )

@@ -103,7 +103,9 @@ async def serve_http(broker: Broker, address: Address) -> AsyncIterator[None]:
     async def ready(_: web.Request) -> web.Response:
         if broker.ready:
             return web.Response(text="ok\n")
-        return web.Response(status=503, text="not in sync with the cluster\n")
+        fault = broker.member and broker.member.disk_monitor.fault
+        why = f"the disk is {fault.value}" if fault else "not in sync with the cluster"
+        return web.Response(status=503, text=f"{why}\n")
 
     app = web.Application()
     app.router.add_get("/metrics", MetricsEndpoint(broker).handle, allow_head=False)

@@ -31,12 +31,15 @@ from ottla.raft.node import RaftNode
 from ottla.raft.quorum import Quorum
 from ottla.raft.storage import RaftStorage
 from ottla.replication.backlog import Backlogs
+from ottla.replication.disk_faults import DiskFaults
+from ottla.replication.disk_monitor import DiskMonitor
 from ottla.replication.hand_over import HandOvers
 from ottla.replication.isr import IsrKeeper
 from ottla.replication.replicas import Replicas
 from ottla.runtime.shards import Shards
 from ottla.security.access import Authorizer
 from ottla.security.quotas import Quotas
+from ottla.server.disk_failover import DiskFailover
 from ottla.server.membership import Membership
 from ottla.server.tally import Tally
 from ottla.transactions.service import TransactionService
@@ -68,18 +71,31 @@ class Member:
         self.quotas = Quotas(config, host.clock, view)
         self.peers = peers = Peers(host, tasks, identity, config.seeds, lambda: node.log.lineage)
         self.quorum = Quorum(node, storage, view, peers, ticker, config.metadata_snapshot_entries)
+        self.disk_faults = faults = DiskFaults(ticker, config.broker_session_timeout_ms)
         self.controller = ControllerService(
-            config, host, self.quorum, view, peers, ticker, self._ask_leader
+            config, host, self.quorum, view, peers, ticker, faults, self._ask_leader
         )
         self.channel = channel = ControllerChannel(host.clock, peers, view, self.controller.handle)
         self.isr_keeper = isr_keeper = IsrKeeper(
-            config.node_id, view, channel, ticker, config.replica_lag_time_max_ms
+            config.node_id, view, channel, ticker, faults, config.replica_lag_time_max_ms
         )
         self.replicas = replicas = Replicas(settings, host, tasks, store, view, peers, isr_keeper)
         self.backlogs = Backlogs(host, replicas)
         self.hand_overs = HandOvers(config, host.clock, tasks, replicas, isr_keeper)
         self.membership = Membership(
             config, host.clock, profile, view, channel, replicas, self.hand_overs
+        )
+        self.disk_monitor = DiskMonitor(config, host, tasks, ticker, store.reserve, view, peers)
+        self.disk_failover = DiskFailover(
+            config,
+            host.clock,
+            view,
+            peers,
+            self.quorum,
+            replicas,
+            self.hand_overs,
+            self.disk_monitor,
+            faults,
         )
         peers.on_disowned = self.membership.on_disowned
         self.groups = Shards(

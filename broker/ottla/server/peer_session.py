@@ -14,6 +14,8 @@ from ottla.protocol.frames import MalformedFrame
 from ottla.raft.founding import Probe, Standing
 from ottla.raft.messages import Append, InstallSnapshot, RaftMessage, Replica
 from ottla.replication.backlog import MeasureBacklogs
+from ottla.replication.disk_faults import DiskFaultReport
+from ottla.replication.disk_monitor import TimeDisk
 from ottla.replication.feed import Feed
 from ottla.replication.messages import Positions
 from ottla.server.member import Member
@@ -30,6 +32,8 @@ _MESSAGES = msgspec.msgpack.Decoder(
     | Positions
     | ControllerRequest
     | HandOver
+    | DiskFaultReport
+    | TimeDisk
     | TransactionRequest
     | MeasureBacklogs
 )
@@ -73,6 +77,10 @@ class PeerSession:
             if not (leads and member.peers.is_outdated(hello)):
                 sender = Replica(hello.sender.node_id, hello.sender.disk_id)
                 member.quorum.on_message(sender, message)
+        elif isinstance(message, DiskFaultReport):
+            member.disk_faults.note(hello.sender.node_id, message.fault)
+        elif isinstance(message, TimeDisk):
+            member.tasks.spawn(self._answer(member.disk_monitor.time_disk, message, frame.call_id))
         elif isinstance(message, HandOver):
             member.hand_overs.on_request(message)
         elif isinstance(message, MeasureBacklogs):

@@ -56,6 +56,9 @@ def next_step(
         if not pod.ready and (member is None or not member.live or member.may_stop):
             return Restart(pod)
     for pod in brokers:
+        if (member := members.get(pod.node_id)) is not None and member.disk_fault:
+            return Waiting("DiskFault", f"the disk of pod {pod.name} is {member.disk_fault}")
+    for pod in brokers:
         if not pod.ready:
             return _waiting_for(pod)
 

@@ -8,6 +8,8 @@ from pathlib import Path
 from ottla.host.disk import Disk, File, SyncFailed, Uncached
 from tests.harness.simulation.inodes import SECTOR_BYTES, Content, Directory
 
+HUNG_POLL_MS = 50
+
 
 def _error(code, path, kind=OSError):
     return kind(code, os.strerror(code), str(path))
@@ -22,6 +24,7 @@ class SimulatedDisk:
         self.taken_bytes = 0  # By something other than the files here.
         self.stall_ms = 0  # The most that is added to a sync.
         self.sync_delay_ms = (0.1, 2.0)  # The least and the most, or a `range`.
+        self.hung = False  # No sync ends meanwhile.
         self.fail_writes = False
         self.fail_syncs = False
         self.cold_read_ms = 0  # Above 0, a prompt read of new bytes misses, and loads so long.
@@ -64,7 +67,7 @@ class SimulatedDisk:
 
     def repair(self):
         self.taken_bytes = self.stall_ms = 0
-        self.fail_writes = self.fail_syncs = False
+        self.hung = self.fail_writes = self.fail_syncs = False
 
     def is_durable(self, path):
         """A power loss would leave the file as it is, unless it is empty."""
@@ -161,6 +164,7 @@ class SimulatedFile(File):
         self.content.pending.append((self.size, bytes(data)))
         self.content.cached[self.size :] = data
         self.size += len(data)
+        self._view.written_bytes += len(data)
 
     def read(self, position, size):
         self._view.check_attached(self.path)
@@ -232,6 +236,7 @@ class DiskView(Disk):
         self.handles = {}
         self.last_viewed = bytearray()
         self._attached = True
+        self._began_at_s = []  # Of the syncs in progress.
 
     @property
     def is_attached(self):
@@ -325,7 +330,7 @@ class DiskView(Disk):
             nodes = [(file.path, file.content) for file in files]
             nodes += [(path, self._directory(path)) for path in directories if self.exists(path)]
             marks = [node.mark() for _, node in nodes]
-            await asyncio.sleep(self.device.draw_sync_delay_ms() / 1000)
+            await self._wait_for_the_device()
         if not self._attached:
             await asyncio.get_running_loop().create_future()
         for (_, node), mark in zip(nodes, marks, strict=True):
@@ -336,6 +341,25 @@ class DiskView(Disk):
         if self.device.fail_syncs and nodes:
             self.device.io_errors += 1
             raise _error(errno.EIO, nodes[0][0], SyncFailed)
+
+    def waiting_ms(self):
+        now_s = asyncio.get_running_loop().time()
+        return 1000 * (now_s - min(self._began_at_s, default=now_s))
+
+    async def probe(self, path):
+        return await self._wait_for_the_device()
+
+    async def _wait_for_the_device(self):
+        """Returns the milliseconds that the device took, even if the process was paused."""
+        self._began_at_s.append(began_at_s := asyncio.get_running_loop().time())
+        try:
+            await asyncio.sleep((took_ms := self.device.draw_sync_delay_ms()) / 1000)
+            while self.device.hung:
+                await asyncio.sleep(HUNG_POLL_MS / 1000)
+                took_ms += HUNG_POLL_MS
+            return took_ms
+        finally:
+            self._began_at_s.remove(began_at_s)
 
     def _release(self, path):
         node = self._find(path)

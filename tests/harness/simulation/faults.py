@@ -43,6 +43,7 @@ class Faults:
             self.damaged_index: 1,
             self.full_disk: 2,
             self.slow_disk: 2,
+            self.hung_disk: 2,
             self.failing_writes: 1,
             self.failing_syncs: 2,
             self.partition: 4,
@@ -146,6 +147,13 @@ class Faults:
         machine.disk.stall_ms = self._random.choice((50, 400, 2000))
         await self._last()
         machine.disk.stall_ms = 0
+
+    async def hung_disk(self, machine):
+        self._count("hung disk", machine)
+        machine.disk.hung = True
+        await self._last()
+        await self._last()
+        machine.disk.hung = False
 
     async def failing_writes(self, machine):
         self._count("failing writes", machine)

@@ -172,6 +172,8 @@ class _Handler(logging.Handler):
         self._world.say(record.getMessage())
         if event := LOGGED_EVENTS.get(record.msg.split()[0]):
             self._world.note(event, asyncio.get_running_loop().owner)
+        elif "leaving to other brokers" in record.msg:
+            self._world.note(f"disks judged {record.args[1]}", asyncio.get_running_loop().owner)
         elif record.msg.startswith("Fencing broker"):
             self._world.announce("brokers taken for dead", record.args[0])
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ottla.host.loop_time import busy_seconds
 from ottla.protocol.errors import ErrorCode
+from ottla.replication.disk_faults import DiskFault
 from ottla.server.broker import Broker
 from ottla.server.member import Member
 from ottla.server.metrics.family import Family, Series, histogram, labelled, single
@@ -116,5 +117,14 @@ DISK: list[Family[Broker]] = [
         "ottla_disk_full",
         "1 while the broker refuses records for lack of space.",
         lambda broker: broker.store.reserve.spent,
+    ),
+    labelled(
+        "ottla_disk_fault",
+        "fault",
+        "1 while the broker leaves its work to others, since its disk is `hung`, `slow` or `full`.",
+        lambda broker: [
+            (fault.value, broker.member is not None and broker.member.disk_monitor.fault is fault)
+            for fault in DiskFault
+        ],
     ),
 ]
