@@ -5,9 +5,10 @@ A row is a module with a `BENCHMARK` named `overload-...`, listed below. It star
 `metadata.py` is the shortest example.
 """
 
-from benchmarks.overload import compression, metadata
+from benchmarks.overload import compression, disks, metadata
 
 BENCHMARKS = (
     metadata.BENCHMARK,
     compression.BENCHMARK,
+    disks.BENCHMARK,
 )

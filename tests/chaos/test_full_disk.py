@@ -3,6 +3,8 @@
 import contextlib
 import errno
 import subprocess
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 import pytest
 
@@ -141,15 +143,21 @@ def test_with_every_disk_full_a_topic_can_be_deleted(start, filler, restarted):
         wait_until_identical(cluster, "kept-0")
 
 
-def test_stock_clients_ride_out_one_full_disk(small_disks, start_local):
-    cluster = start_local(3, RESERVE | {"replica.lag.time.max.ms": 2000}, small_disks)
+def test_stock_clients_write_to_every_partition_while_one_disk_is_full(start):
+    cluster = start(3)
+    full, healthy, _ = cluster.brokers
     with Workload(cluster) as workload:
         workload.wait_for_progress()
 
-        ballast = take_all_space(cluster.brokers[0])
-        states = partitions_seen_by(cluster.brokers[1], TOPIC)
-        workload.wait_for_writes([each.partition_index for each in states if each.leader_id != 0])
-        wait_until(lambda: "is full" in cluster.brokers[0].log_path.read_text(), "a refusal")
+        ballast = take_all_space(full)
+        wait_until(
+            lambda: not any(0 in each.isr_nodes for each in partitions_seen_by(healthy, TOPIC)),
+            "the broker to leave every ISR",
+        )
+        workload.wait_for_progress()
+        with pytest.raises(HTTPError, match="503") as unready:
+            urlopen(f"http://{full.http_address}/readyz")
+        assert unready.value.read() == b"the disk is full\n"
         ballast.unlink()
 
         workload.verify()

@@ -192,6 +192,21 @@ tests:
           - {value: 1, labels: '{alertname="OttlaDiskFull", instance="a"}'}
       - {eval_time: 12m, expr: *firing, exp_samples: []}
 
+  - name: a disk that hangs for two minutes
+    interval: 1m
+    input_series:
+      - series: ottla_disk_fault{instance="a", fault="hung"}
+        values: 0 1 1 0x10
+      - series: ottla_disk_fault{instance="a", fault="slow"}
+        values: 0x13
+    promql_expr_test:
+      - {eval_time: 0m, expr: *firing, exp_samples: []}
+      - eval_time: 3m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="OttlaDiskSlow", instance="a", fault="hung"}'}
+      - {eval_time: 10m, expr: *firing, exp_samples: []}
+
   - name: lag that grows, that shrinks, and that is small
     interval: 1m
     input_series:

@@ -97,6 +97,7 @@ async def take_over_and_come_back(world, cluster, fault, of_controller):
     assert (await cluster.mover.standing(victim)).disk_fault == fault
     assert [machine for machine in cluster.machines if not machine.ready] == [victim]
     assert world.said(victim.name, f"is {fault}: leaving")
+    assert world.said(f"Broker {victim.node_id} leaves the ISR", f"its disk is {fault}")
     # It is not taken back for having no work left that would show the fault.
     joins = world.counts["ISR joins"]
     await traffic.flows_within(20_000)

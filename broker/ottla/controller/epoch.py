@@ -36,6 +36,7 @@ from ottla.metadata.requests import ControllerReply, ControllerRequest, NewTopic
 from ottla.peers.directory import Peers
 from ottla.protocol.errors import ApiError, ErrorCode
 from ottla.raft.quorum import Quorum
+from ottla.replication.disk_faults import DiskFaults
 
 logger = logging.getLogger(__name__)
 
@@ -56,6 +57,7 @@ class Controller:
         image: ClusterImage,
         peers: Peers,
         ticker: Ticker,
+        disk_faults: DiskFaults,
         ask_leader: AskLeader,
     ) -> None:
         self._host = host
@@ -66,7 +68,8 @@ class Controller:
         self._peers = peers
         self._ticker = ticker
         self._unproposed: list[MetadataRecord] = []
-        self._news = narration.PartitionNews()
+        self._news = narration.PartitionNews(disk_faults)
+        self._disk_faults = disk_faults
         now_ms, node = ticker.awake_ms, quorum.node
         self._has_to_skip_ids = node.epoch > 1
         self._brokers = Brokers(lambda: self._config, image, now_ms)
@@ -168,7 +171,11 @@ class Controller:
             case requests.DescribeBrokers():
                 voters = {each.node_id: node.is_caught_up(each, now_ms) for each in node.log.voting}
                 brokers = standing.describe_brokers(
-                    self._image, node.me.node_id, voters, self._config.quorum_voters
+                    self._image,
+                    node.me.node_id,
+                    voters,
+                    self._config.quorum_voters,
+                    self._disk_faults,
                 )
                 self._quorum.confirm_leadership()
                 return ControllerReply(0, brokers=brokers)

@@ -18,6 +18,7 @@ from ottla.metadata.records import (
     TopicCreated,
     TopicDeleted,
 )
+from ottla.replication.disk_faults import DiskFaults
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +28,8 @@ PARTITIONS_NAMED = 5
 class PartitionNews:
     """A broker that stops changes thousands of partitions: those that fare alike share a line."""
 
-    def __init__(self) -> None:
+    def __init__(self, disk_faults: DiskFaults) -> None:
+        self._disk_faults = disk_faults
         self._names: dict[tuple[int, str], list[str]] = {}  # By level and message.
 
     def note(self, image: ClusterImage, record: MetadataRecord) -> None:
@@ -43,6 +45,8 @@ class PartitionNews:
                 level, reason = logging.INFO, "it is not live"
             elif new.leader_epoch != old.leader_epoch:
                 level, reason = logging.WARNING, "its files are damaged"
+            elif (fault := self._disk_faults.of(node)) is not None:
+                level, reason = logging.WARNING, f"its disk is {fault.value}"
             else:
                 level, reason = logging.WARNING, "it lags by more than replica.lag.time.max.ms"
             lines.append((level, f"Broker {node} leaves the ISR of %s: {reason}"))

@@ -65,9 +65,6 @@ class ControllerService:
             raise ApiError(ErrorCode.NOT_CONTROLLER)
         reply = self._controller.handle(request)
         await self._quorum.committed()
-        for broker in reply.brokers.brokers if reply.brokers else ():
-            if (fault := self._disk_faults.of(broker.broker_id)) is not None:
-                broker.disk_fault = fault.value
         if isinstance(request, MakeChanges):
             return await self._await_elections(request, reply)
         return reply
@@ -110,6 +107,7 @@ class ControllerService:
                 image,
                 self._peers,
                 self._ticker,
+                self._disk_faults,
                 self._ask_leader,
             )
             self._controller.fence_the_absent()

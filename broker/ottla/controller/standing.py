@@ -10,10 +10,15 @@ from ottla.protocol.describe_brokers import (
     DescribedBroker,
     TopicPartitions,
 )
+from ottla.replication.disk_faults import DiskFaults
 
 
 def describe_brokers(
-    image: ClusterImage, controller_id: int, voters: Mapping[int, bool], most_voters: int
+    image: ClusterImage,
+    controller_id: int,
+    voters: Mapping[int, bool],
+    most_voters: int,
+    disk_faults: DiskFaults,
 ) -> DescribeBrokersResponse:
     """`voters` tells of each whether it is caught up."""
     brokers = {
@@ -25,6 +30,7 @@ def describe_brokers(
             filling=node_id in image.filling,
             draining=node_id in image.draining,
             quorum_objects=_quorum_objects(image, voters, most_voters, node_id),
+            disk_fault=fault.value if (fault := disk_faults.of(node_id)) else "",
         )
         for node_id in image.members
     }

@@ -121,6 +121,7 @@ class FileRange:
 
 class Disk(ABC):
     impatient = False
+    has_blocked = False  # A call held the event loop for long. Whoever takes note clears this.
     written_bytes = 0  # Appended to files by this process.
 
     def promptly(self, read: Callable[..., T], *arguments: object) -> T:

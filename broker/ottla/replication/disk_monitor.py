@@ -70,7 +70,13 @@ class DiskMonitor:
     async def run(self) -> None:
         while True:
             await self._host.clock.sleep(self._config.broker_heartbeat_interval_ms)
-            self._judge(DiskFault.FULL if self._reserve.spent else await self._compare_with_peers())
+            self._judge(await self._find_fault())
+
+    async def _find_fault(self) -> DiskFault | None:
+        if self._host.disk.has_blocked:
+            self._host.disk.has_blocked = False
+            return DiskFault.HUNG
+        return DiskFault.FULL if self._reserve.spent else await self._compare_with_peers()
 
     def _judge(self, found: DiskFault | None) -> None:
         now_ms, session_ms = self._ticker.awake_ms, self._config.broker_session_timeout_ms
@@ -114,7 +120,7 @@ class DiskMonitor:
         if self._host.disk.written_bytes - bytes_before > BUSY_BYTES_PER_MS * slow_for_ms:
             self._slow_since = None
             return self.fault
-        hung = self._host.disk.waiting_ms() >= self._config.broker_session_timeout_ms
+        hung = own_ms >= self._config.broker_session_timeout_ms
         return DiskFault.HUNG if hung else DiskFault.SLOW
 
     async def _are_peers_within(self, limit_ms: float) -> bool:

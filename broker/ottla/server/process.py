@@ -19,6 +19,7 @@ from ottla.host.descriptors import descriptor_budget
 from ottla.host.files import RealDisk
 from ottla.host.memory import memory_budgets, memory_limit_bytes
 from ottla.host.sockets import SocketNetwork
+from ottla.host.watchdog import watch_loop
 from ottla.log.identity import DataDirectoryError
 from ottla.raft.storage import MetadataLogError
 from ottla.server import logs
@@ -63,7 +64,8 @@ async def _serve(config: BrokerConfig, most_sockets: int | None) -> None:
             http = serve_http(broker, config.http_address)
         async with http:
             gc.freeze()  # What is loaded by now lives for ever: spare the collector walking it.
-            await broker.run()
+            with watch_loop(disk, config.broker_session_timeout_ms):
+                await broker.run()
         disk.close()
     except Exception as error:
         _abort(error)

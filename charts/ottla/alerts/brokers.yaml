@@ -106,6 +106,13 @@ groups:
           summary: The disk of {{ $labels.instance }} is full, and the broker refuses records.
           runbook_url: docs/alerts.md#ottladiskfull
 
+      - alert: OttlaDiskSlow
+        expr: max_over_time(ottla_disk_fault{fault=~"hung|slow"}[5m]) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: The disk of {{ $labels.instance }} is {{ $labels.fault }}, and other brokers do its work.
+          runbook_url: docs/alerts.md#ottladiskslow
+
       # A scrape lacks a lag while its leader or coordinator changes, which must not end the alert.
       - alert: OttlaConsumerLagGrowing
         expr: |

@@ -55,12 +55,14 @@ def next_step(
         member = members.get(pod.node_id)
         if not pod.ready and (member is None or not member.live or member.may_stop):
             return Restart(pod)
-    for pod in brokers:
-        if (member := members.get(pod.node_id)) is not None and member.disk_fault:
-            return Waiting("DiskFault", f"the disk of pod {pod.name} is {member.disk_fault}")
+    faults = {
+        pod.node_id: Waiting("DiskFault", f"the disk of pod {pod.name} is {member.disk_fault}")
+        for pod in brokers
+        if (member := members.get(pod.node_id)) is not None and member.disk_fault
+    }
     for pod in brokers:
         if not pod.ready:
-            return _waiting_for(pod)
+            return faults.get(pod.node_id) or _waiting_for(pod)
 
     if isinstance(quorum, Unreachable):
         return Waiting("NoQuorum", f"no controller answers: {quorum.why}")
@@ -70,7 +72,9 @@ def next_step(
             return Waiting("BrokerNotReady", f"waiting for {pod.name} to join the cluster")
     if stale:
         return _restart_among(stale, quorum)
-    return Ready(f"{len(brokers)} of {len(brokers)} brokers are serving")
+    return next(
+        iter(faults.values()), Ready(f"{len(brokers)} of {len(brokers)} brokers are serving")
+    )
 
 
 def _restart_among(stale: Sequence[Pod], quorum: Quorum) -> Restart | Waiting:

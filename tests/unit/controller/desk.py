@@ -22,6 +22,7 @@ from ottla.protocol.errors import ErrorCode
 from ottla.raft.log import RaftLog
 from ottla.raft.messages import Election, Replica, Snapshot, Voter
 from ottla.raft.node import RaftNode
+from ottla.replication.disk_faults import DiskFaults
 from tests.harness.simulation import placement
 
 DELAY_MS = 1000
@@ -45,6 +46,7 @@ class Desk:
         self._config = BrokerConfig.from_properties({"log.dirs": "/data"} | properties)
         self._host = Host(None, None, None, Random(0))
         self._ticker = SimpleNamespace(awake_ms=0)
+        self.disk_faults = DiskFaults(self._ticker, valid_ms=0)
         self.fail_over()
         for node_id in range(brokers):
             self.start(node_id)
@@ -62,6 +64,7 @@ class Desk:
             ClusterImage.from_bytes(self.image.to_bytes()),
             SimpleNamespace(is_dead=lambda _: False),
             self._ticker,
+            self.disk_faults,
             self._on_hand_over,
         )
 

@@ -65,6 +65,6 @@ def test_the_quorum_objects_when_waiting_would_save_it(size, voters, behind, sto
     for node_id in stopped:
         desk.stop(node_id)
     caught_up = {node_id: node_id not in behind for node_id in range(voters)}
-    brokers = describe_brokers(desk.image, 0, caught_up, most_voters=5).brokers
+    brokers = describe_brokers(desk.image, 0, caught_up, 5, desk.disk_faults).brokers
     assert [broker.broker_id for broker in brokers if broker.quorum_objects] == needed
     assert [broker.broker_id for broker in brokers if not broker.may_stop] == needed

@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import product
 
 import pytest
+from msgspec import structs
 
 from ottla.protocol.describe_brokers import TopicPartitions
 from ottla_operator.cluster.observed import Pod, StatefulSet
@@ -178,3 +179,10 @@ def test_the_revision_in_an_outdated_status_is_not_used():
     assert StatefulSet.read(manifest) == STATEFUL_SET
     manifest["metadata"]["generation"] = 3
     assert StatefulSet.read(manifest).revision is None
+
+
+@pytest.mark.parametrize("state", [{}, CATCHING_UP])
+def test_a_faulty_disk_is_named(state):
+    members = QUORUM.members | {1: structs.replace(QUORUM.members[1], disk_fault="hung")}
+    result = step({}, state, {}, quorum=replace(QUORUM, members=members))
+    assert result == Waiting("DiskFault", f"the disk of pod {NAMES.pod(1).name} is hung")
