@@ -54,7 +54,8 @@ def encode_elements_stepwise(
     """The `Encoded.data` of an array of structs, at any depth in that type of message."""
     parts: list[Any] = []
     if elements:
-        write = writer_for(message_type, version, True, type(elements[0]))
+        element_type: type = type(elements[0])
+        write = writer_for(message_type, version, True, element_type)
         yield from write(elements, bytearray(), parts, NO_LIMIT)
     return b"".join(parts)
 
