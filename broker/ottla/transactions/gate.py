@@ -66,7 +66,7 @@ class Gate:
             if before != [state.marker_offset for state in states]:
                 continue  # The marker may have ended the very transaction that was vouched for.
             if any(_is_in_doubt(partition, producer) for partition in partitions):
-                continue
+                continue  # An unclean election came meanwhile.
             # A deposed coordinator may not know that the transaction has ended.
             if verdict and all(s.coordinator_epoch <= verdict.coordinator_epoch for s in states):
                 absent = set(verdict.absent)
