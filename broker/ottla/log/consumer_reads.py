@@ -52,7 +52,7 @@ def read_compacted(
     next_offset = offset
     while next_offset < end_offset:
         span = checked_span(contents, next_offset, end_offset, read_bytes, may_exceed)
-        batches = [each for each in split_batches(span.read()) if _has_record_from(offset, *each)]
+        batches = [each for each in split_batches(span.view()) if _has_record_from(offset, *each)]
         if batches or span.start == span.end:
             break
         next_offset = span.end.offset

@@ -33,6 +33,10 @@ class Span(msgspec.Struct, frozen=True):
         size = self.end.position - self.start.position
         return self.segment.file.read(self.start.position, size) if size else b""
 
+    def view(self) -> memoryview:
+        """Valid until the next view of any file."""
+        return self.segment.view(self.start.position, self.end.position - self.start.position)
+
 
 class Found(NamedTuple):
     offset: int
