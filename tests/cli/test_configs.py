@@ -138,3 +138,13 @@ def test_user_is_described_and_deleted_before_any_listener_asks_for_a_login(call
 
     assert parsed(call("users", "--describe", "--user", name, "--json"))["acls"] == []
     assert output(call("users", "--delete", "--user", name)) == f"Deleted user {name}.\n"
+
+
+def test_values_from_a_template_are_read(call, client, name, tmp_path):
+    (path := tmp_path / "more").write_text("cleanup.policy=[compact delete]\nsegment.ms=3.6e+06\n")
+
+    output(call("topics", "--create", "--topic", name, "--config", "retention.ms=6e+08"))
+    output(call("configs", "--alter", "--topic", name, "--add-config-file", path))
+
+    expected = {"retention.ms": "600000000", "segment.ms": "3600000"}
+    assert overrides(client, TOPIC, name) == expected | {"cleanup.policy": "compact,delete"}

@@ -12,6 +12,7 @@ from ottla.cli.tables import print_json, print_table, report
 from ottla.cli.target import DEFAULT_TARGET, Target
 from ottla.client.admin import Admin
 from ottla.config.properties import read_properties
+from ottla.config.templated import in_kafkas_spelling
 
 # A value with commas stands in brackets.
 _ASSIGNMENT = re.compile(r"\s*([^=,\s]+)\s*=\s*(?:\[([^\]]*)\]\s*|([^,\[][^,]*|))(?:,\s*|\Z)")
@@ -80,7 +81,8 @@ def _changes(flags: ConfigFlags) -> Changes:
         )
     if both := added.keys() & deleted:
         raise CommandError(f"{min(both)} cannot be both set and deleted", MISUSED)
-    return {key: text.strip() for key, text in added.items()} | dict.fromkeys(deleted)
+    added = in_kafkas_spelling({key: text.strip() for key, text in added.items()})
+    return added | dict.fromkeys(deleted)
 
 
 def _assignments(text: str) -> dict[str, str]:
