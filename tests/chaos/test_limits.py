@@ -180,7 +180,11 @@ def test_batch_that_expands_too_far_is_refused(client, codec):
 def test_request_full_of_such_batches_is_cut_short(client, bystander):
     costly = batch(b"", codec=Codec.ZSTD, payload=gibibyte_of_zeros(Codec.ZSTD))
 
-    (topic,) = client.connect().request(produce_request(*[(bystander, costly)] * 200)).responses
+    (topic,) = (
+        client.connect()
+        .request(produce_request(*[(bystander, costly)] * 200, timeout_ms=250))
+        .responses
+    )
 
     assert topic.partition_responses[0].error_code == ErrorCode.MESSAGE_TOO_LARGE
     assert topic.partition_responses[-1].error_code == ErrorCode.REQUEST_TIMED_OUT

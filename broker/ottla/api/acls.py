@@ -1,7 +1,5 @@
 """DescribeAcls, CreateAcls and DeleteAcls."""
 
-import asyncio
-
 from msgspec.structs import astuple
 
 from ottla.api.forwarding import Forwarder, refuse
@@ -39,12 +37,16 @@ class Acls:
     ) -> describing.DescribeAclsResponse:
         try:
             self._require(call, Op.DESCRIBE)
-            selected = self._select(Filter(*astuple(request)))
+            selected = await self._select(call, Filter(*astuple(request)))
         except ApiError as error:
             return refuse(describing.DescribeAclsResponse(), error)
-        resources: dict[tuple[int, str, int], list[describing.AclDescription]] = {}
-        for acl in selected:
-            resources.setdefault((acl.kind, acl.name, acl.pattern), []).append(
+        resources: dict[tuple[int, str, int], describing.DescribeAclsResource] = {}
+        async for acl in call.pace.over(selected):
+            if (resource := resources.get(key := (acl.kind, acl.name, acl.pattern))) is None:
+                resource = resources[key] = describing.DescribeAclsResource(
+                    resource_type=acl.kind, resource_name=acl.name, pattern_type=acl.pattern
+                )
+            resource.acls.append(
                 describing.AclDescription(
                     principal=acl.principal,
                     host=acl.host,
@@ -52,14 +54,7 @@ class Acls:
                     permission_type=acl.permission,
                 )
             )
-        return describing.DescribeAclsResponse(
-            resources=[
-                describing.DescribeAclsResource(
-                    resource_type=kind, resource_name=name, pattern_type=pattern, acls=acls
-                )
-                for (kind, name, pattern), acls in resources.items()
-            ]
-        )
+        return describing.DescribeAclsResponse(resources=list(resources.values()))
 
     async def _create(
         self, call: Call, request: creating.CreateAclsRequest
@@ -69,36 +64,43 @@ class Acls:
             check_acl(acl := Acl(*astuple(creation)))
             return EditAcl(acl, present=True)
 
-        results = [creating.AclCreationResult() for _ in request.creations]
-        await self._forwarder.make(zip(results, request.creations, strict=True), translate)
+        results = [creating.AclCreationResult() async for _ in call.pace.over(request.creations)]
+        await self._forwarder.make(call, results, request.creations, translate)
         return creating.CreateAclsResponse(results=results)
 
     async def _delete(
         self, call: Call, request: deleting.DeleteAclsRequest
     ) -> deleting.DeleteAclsResponse:
-        results = [deleting.DeleteAclsFilterResult(error_message=None) for _ in request.filters]
+        results = [
+            deleting.DeleteAclsFilterResult(error_message=None)
+            async for _ in call.pace.over(request.filters)
+        ]
         try:
             self._require(call, Op.ALTER)
             if len(results) > MAX_FILTERS:
                 raise ApiError(ErrorCode.POLICY_VIOLATION, f"Give at most {MAX_FILTERS} filters.")
             await self._forwarder.catch_up()  # Or one that was just added would stay.
         except ApiError as error:
-            return deleting.DeleteAclsResponse(filter_results=[refuse(r, error) for r in results])
+            refused = [refuse(each, error) async for each in call.pace.over(results)]
+            return deleting.DeleteAclsResponse(filter_results=refused)
         doomed: dict[Acl, deleting.DeleteAclsMatchingAcl] = {}
         room = MAX_MATCHES
         for result, asked in zip(results, request.filters, strict=True):
             try:
-                selected = self._select(Filter(*astuple(asked)))
+                selected = await self._select(call, Filter(*astuple(asked)))
                 if len(selected) > room:
                     message = f"The filters of one request may match {MAX_MATCHES} times in all."
                     raise ApiError(ErrorCode.POLICY_VIOLATION, message)
                 room -= len(selected)
-                result.matching_acls = [doomed.setdefault(acl, _matching(acl)) for acl in selected]
+                result.matching_acls = [
+                    doomed.setdefault(acl, _matching(acl)) async for acl in call.pace.over(selected)
+                ]
             except ApiError as error:
                 refuse(result, error)
-            await asyncio.sleep(0)
-        items = ((result, acl) for acl, result in doomed.items())
-        await self._forwarder.make(items, lambda acl: EditAcl(acl, present=False))
+            await call.pace.spend(1)
+        await self._forwarder.make(
+            call, list(doomed.values()), list(doomed), lambda acl: EditAcl(acl, present=False)
+        )
         return deleting.DeleteAclsResponse(filter_results=results)
 
     def _require(self, call: Call, op: Op) -> None:
@@ -107,11 +109,14 @@ class Acls:
             raise ApiError(ErrorCode.SECURITY_DISABLED, message)
         call.access.require_grant(op)
 
-    def _select(self, wanted: Filter) -> list[Acl]:
+    async def _select(self, call: Call, wanted: Filter) -> list[Acl]:
         wanted.check()
         if (exact := wanted.exact()) is not None:
             return [exact] if exact in self._view.image.acls else []
-        return list(filter(wanted.selects, self._view.image.acls))
+        await call.pace.expect(len(self._view.image.acls))
+        return [
+            acl async for acl in call.pace.over(list(self._view.image.acls)) if wanted.selects(acl)
+        ]
 
 
 def _matching(acl: Acl) -> deleting.DeleteAclsMatchingAcl:

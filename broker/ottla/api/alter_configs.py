@@ -1,6 +1,5 @@
 """AlterConfigs, which replaces all of a subject's settings, and IncrementalAlterConfigs."""
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
@@ -13,6 +12,9 @@ from ottla.protocol.errors import ApiError, ErrorCode
 from ottla.protocol.messages import alter_configs as whole
 from ottla.protocol.messages import incremental_alter_configs as partly
 from ottla.security.acls import Op
+
+MAX_EDITS = 1000  # Several times the keys that there are.
+_EDITS = frozenset(Edit)
 
 Resource = whole.AlterConfigsResource | partly.AlterConfigsResource
 
@@ -31,7 +33,7 @@ async def replace_settings(
         whole.AlterConfigsResourceResponse(
             resource_type=each.resource_type, resource_name=each.resource_name
         )
-        for each in request.resources
+        async for each in call.pace.over(request.resources)
     ]
     await _alter(forwarder, call, results, request.resources, request.validate_only)
     return whole.AlterConfigsResponse(responses=results)
@@ -44,7 +46,7 @@ async def edit_settings(
         partly.AlterConfigsResourceResponse(
             resource_type=each.resource_type, resource_name=each.resource_name
         )
-        for each in request.resources
+        async for each in call.pace.over(request.resources)
     ]
     await _alter(forwarder, call, results, request.resources, request.validate_only)
     return partly.IncrementalAlterConfigsResponse(responses=results)
@@ -57,7 +59,7 @@ async def _alter(
     resources: Sequence[Resource],
     validate_only: bool,
 ) -> None:
-    mentions = Counter((each.resource_type, each.resource_name) for each in resources)
+    mentions = await call.pace.mentions(resources, lambda it: (it.resource_type, it.resource_name))
 
     def translate(resource: Resource) -> EditSettings:
         name = resource.resource_name
@@ -66,18 +68,19 @@ async def _alter(
             raise _invalid("The request names this resource twice.")
         if subject == Subject.TOPIC and not name:
             raise _invalid("The topic's name is empty.")
+        if len(resource.configs) > MAX_EDITS:
+            raise _invalid(f"Give at most {MAX_EDITS} keys for a resource.")
         edits: dict[str, tuple[Edit, str]] = {}
         for entry in resource.configs:
             edit = entry.config_operation if isinstance(entry, partly.AlterableConfig) else Edit.SET
-            if entry.name in edits or edit not in list(Edit):
+            if entry.name in edits or edit not in _EDITS:
                 raise _invalid("Give each key once, with one of the four operations.")
             if entry.value is None and edit != Edit.DELETE:
                 raise _invalid("A key has no value.")
             edits[entry.name] = Edit(edit), entry.value or ""
         return EditSettings(subject, name, edits, isinstance(resource, whole.AlterConfigsResource))
 
-    items = zip(results, resources, strict=True)
-    await forwarder.make(items, translate, validate_only=validate_only)
+    await forwarder.make(call, results, resources, translate, validate_only=validate_only)
 
 
 def _invalid(message: str) -> ApiError:

@@ -66,7 +66,7 @@ class Brokers:
         except ApiError as error:
             return refuse(response, error)
         code = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
-        for name, index in asked:
+        async for name, index in call.pace.over(asked):
             partition = state or quorum.ResponsePartitionData(
                 partition_index=index, error_code=code
             )
@@ -92,7 +92,7 @@ class Brokers:
             return Unregister(node_id)
 
         response = UnregisterBrokerResponse()
-        await self._forwarder.make([(response, request.broker_id)], translate)
+        await self._forwarder.make(call, [response], [request.broker_id], translate)
         return response
 
 

@@ -1,12 +1,13 @@
 """Metadata, DescribeCluster and FindCoordinator: which broker to talk to."""
 
+from uuid import UUID
+
 from ottla.api.auto_create import AutoCreator
 from ottla.api.lookup import Endpoint, endpoints
-from ottla.api.route import Call, DirectRoute, Route
+from ottla.api.route import Call, Route
+from ottla.api.topic_listings import Form, TopicListings
 from ottla.config import BrokerConfig
 from ottla.metadata.channel import ControllerChannel
-from ottla.metadata.image import Topic
-from ottla.metadata.records import NO_LEADER
 from ottla.metadata.topic_rules import (
     INTERNAL_TOPICS,
     OFFSETS_TOPIC,
@@ -31,7 +32,6 @@ from ottla.protocol.messages.metadata import (
     MetadataRequest,
     MetadataResponse,
     MetadataResponseBroker,
-    MetadataResponsePartition,
     MetadataResponseTopic,
 )
 from ottla.security.acls import Kind, Op
@@ -56,16 +56,26 @@ class Cluster:
         self._view = view
         self._channel = channel
         self._creator = creator
+        self._listings = TopicListings(view)
 
-    def routes(self) -> list[Route | DirectRoute]:
+    def routes(self) -> list[Route]:
         return [
-            DirectRoute(MetadataRequest, range(14), self._metadata),
+            Route(MetadataRequest, range(14), self._metadata),
             Route(DescribeClusterRequest, range(3), self._describe),
-            DirectRoute(FindCoordinatorRequest, range(7), self._find_coordinator),
+            Route(FindCoordinatorRequest, range(7), self._find_coordinator),
         ]
 
-    def _metadata(self, call: Call, request: MetadataRequest) -> None:
+    async def _metadata(self, call: Call, request: MetadataRequest) -> MetadataResponse:
         brokers = self._live_brokers(call)
+        while True:
+            form = Form(call.version, frozenset(broker.node_id for broker in brokers))
+            topics = await self._topics(call, request, form)
+            if call.pace.arrival is None:
+                break
+            # The request has paused, and each leader that it names must be among the brokers.
+            brokers, before = self._live_brokers(call), brokers
+            if brokers == before:
+                break
         # When the last broker stops, none is live. Told so, librdkafka can forget every address
         # that it has, and never connect again (librdkafka#5301).
         listed = brokers or endpoints(self._view.image, call.listener_name, [self._config.node_id])
@@ -73,78 +83,60 @@ class Cluster:
             brokers=[MetadataResponseBroker(**broker._asdict()) for broker in listed],
             cluster_id=self._cluster_id,
             controller_id=self._controller_among(brokers),
-            topics=self._topics(call, request, {broker.node_id for broker in brokers}),
+            topics=topics,
         )
         if request.include_cluster_authorized_operations:
             response.cluster_authorized_operations = _cluster_operations(call)
-        for topic in response.topics if request.include_topic_authorized_operations else ():
-            if topic.name and topic.error_code != ErrorCode.TOPIC_AUTHORIZATION_FAILED:
-                topic.topic_authorized_operations = call.access.operations(Kind.TOPIC, topic.name)
-        call.reply(response)
+        return response
 
-    def _topics(
-        self, call: Call, request: MetadataRequest, reachable: set[int]
+    async def _topics(
+        self, call: Call, request: MetadataRequest, form: Form
     ) -> list[MetadataResponseTopic]:
-        image, may_see = self._view.image, call.access.may_describe_topic
+        with_operations, pace = request.include_topic_authorized_operations, call.pace
         if request.topics is None or (call.version == 0 and not request.topics):
-            visible = (topic for topic in image.topics.values() if may_see(topic.name))
-            return [self._known(topic, call.version, reachable) for topic in visible]
-        if call.version < 12 and any(
-            t.name is None or t.topic_id != NO_UUID for t in request.topics
-        ):
+            return await self._listings.all(call, form, with_operations)
+        names: dict[str | None, None] = {}
+        ids: dict[UUID, None] = {}
+        async for asked in pace.over(request.topics):
+            names[asked.name] = None
+            if asked.topic_id != NO_UUID:
+                ids[asked.topic_id] = None
+        if call.version < 12 and (ids or None in names):
             code = ErrorCode.INVALID_REQUEST
             return [
-                MetadataResponseTopic(
-                    name=topic.name or "", topic_id=topic.topic_id, error_code=code
-                )
-                for topic in request.topics
+                MetadataResponseTopic(name=it.name or "", topic_id=it.topic_id, error_code=code)
+                async for it in pace.over(request.topics)
             ]
         # As in Kafka, a request that gives any id is answered for its ids alone.
-        if ids := dict.fromkeys(t.topic_id for t in request.topics if t.topic_id != NO_UUID):
-            return [
-                self._known(known, call.version, reachable)
-                if (known := image.topics_by_id.get(topic_id)) and may_see(known.name)
-                else MetadataResponseTopic(
-                    name=None,
-                    topic_id=topic_id,
-                    error_code=_FORBIDDEN if known else ErrorCode.UNKNOWN_TOPIC_ID,
-                )
-                for topic_id in ids
-            ]
+        if ids:
+            return [await self._by_id(call, request, form, each) async for each in pace.over(ids)]
+        if None in names:
+            names[""] = names.pop(None)
         return [
-            self._known(image.topics[name], call.version, reachable)
-            if name in image.topics and may_see(name)
-            else self._unknown(call, name, request.allow_auto_topic_creation)
-            for name in dict.fromkeys(topic.name or "" for topic in request.topics)
+            await self._by_name(call, request, form, name or "") async for name in pace.over(names)
         ]
 
-    def _known(self, topic: Topic, version: int, reachable: set[int]) -> MetadataResponseTopic:
-        partitions = []
-        for index, state in enumerate(topic.partitions):
-            partition = MetadataResponsePartition(
-                partition_index=index,
-                leader_id=state.leader,
-                leader_epoch=state.leader_epoch,
-                replica_nodes=list(state.replicas),
-                isr_nodes=list(state.isr),
-                offline_replicas=[node for node in state.replicas if node not in reachable],
-            )
-            if state.leader not in reachable:
-                unlisted = state.leader != NO_LEADER and version >= 6
-                code = ErrorCode.LISTENER_NOT_FOUND if unlisted else ErrorCode.LEADER_NOT_AVAILABLE
-                partition.leader_id, partition.error_code = NO_LEADER, code
-            if version == 0 and partition.offline_replicas:
-                # The oldest clients look up every replica among the brokers that are listed.
-                partition.replica_nodes = [node for node in state.replicas if node in reachable]
-                partition.isr_nodes = [node for node in state.isr if node in reachable]
-                partition.error_code = partition.error_code or ErrorCode.REPLICA_NOT_AVAILABLE
-            partitions.append(partition)
-        return MetadataResponseTopic(
-            name=topic.name,
-            topic_id=topic.id,
-            is_internal=topic.name in INTERNAL_TOPICS,
-            partitions=partitions,
-        )
+    async def _by_id(
+        self, call: Call, request: MetadataRequest, form: Form, topic_id: UUID
+    ) -> MetadataResponseTopic:
+        topic = self._view.image.topics_by_id.get(topic_id)
+        if topic is None or not call.access.may_describe_topic(topic.name):
+            code = ErrorCode.UNKNOWN_TOPIC_ID if topic is None else _FORBIDDEN
+            return MetadataResponseTopic(name=None, topic_id=topic_id, error_code=code)
+        with_operations = request.include_topic_authorized_operations
+        return await self._listings.one(call, form, topic, with_operations)
+
+    async def _by_name(
+        self, call: Call, request: MetadataRequest, form: Form, name: str
+    ) -> MetadataResponseTopic:
+        topic = self._view.image.topics.get(name)
+        with_operations = request.include_topic_authorized_operations
+        if topic is not None and call.access.may_describe_topic(name):
+            return await self._listings.one(call, form, topic, with_operations)
+        unknown = self._unknown(call, name, request.allow_auto_topic_creation)
+        if with_operations and name and unknown.error_code != _FORBIDDEN:
+            unknown.topic_authorized_operations = call.access.operations(Kind.TOPIC, name)
+        return unknown
 
     def _unknown(self, call: Call, name: str, asks_to_create: bool) -> MetadataResponseTopic:
         creating = asks_to_create and self._config.auto_create_topics_enable
@@ -196,21 +188,22 @@ class Cluster:
             response.cluster_authorized_operations = _cluster_operations(call)
         return response
 
-    def _find_coordinator(self, call: Call, request: FindCoordinatorRequest) -> None:
+    async def _find_coordinator(
+        self, call: Call, request: FindCoordinatorRequest
+    ) -> FindCoordinatorResponse:
         batched = call.version >= 4
         keys = request.coordinator_keys if batched else [request.key]
-        found = [self._coordinator(call, request.key_type, key) for key in keys]
+        found = [
+            self._coordinator(call, request.key_type, key) async for key in call.pace.over(keys)
+        ]
         if batched:
-            call.reply(FindCoordinatorResponse(coordinators=found))
-            return
-        call.reply(
-            FindCoordinatorResponse(
-                error_code=found[0].error_code,
-                error_message=found[0].error_message,
-                node_id=found[0].node_id,
-                host=found[0].host,
-                port=found[0].port,
-            )
+            return FindCoordinatorResponse(coordinators=found)
+        return FindCoordinatorResponse(
+            error_code=found[0].error_code,
+            error_message=found[0].error_message,
+            node_id=found[0].node_id,
+            host=found[0].host,
+            port=found[0].port,
         )
 
     def _coordinator(self, call: Call, key_type: int, key: str) -> Coordinator:

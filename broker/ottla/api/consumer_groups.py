@@ -58,7 +58,7 @@ async def heartbeat(
 ) -> ConsumerGroupHeartbeatResponse:
     try:
         call.access.require(Op.READ, Kind.GROUP, request.group_id)
-        for topic in request.subscribed_topic_names or ():
+        async for topic in call.pace.over(request.subscribed_topic_names or ()):
             call.access.require(Op.DESCRIBE, Kind.TOPIC, topic)
         if fault := _fault_in(request, call.version):
             raise ApiError(ErrorCode.INVALID_REQUEST, fault)
@@ -114,7 +114,7 @@ async def describe_groups(
             described.authorized_operations = call.access.operations(Kind.GROUP, group_id)
         return described
 
-    results = await for_each_group(shards, call.access, Op.DESCRIBE, request.group_ids, describe)
+    results = await for_each_group(shards, call, Op.DESCRIBE, request.group_ids, describe)
     if "" in results and call.access.may(Op.DESCRIBE, Kind.GROUP, ""):
         results[""] = ErrorCode.INVALID_GROUP_ID
     return ConsumerGroupDescribeResponse(
@@ -122,6 +122,6 @@ async def describe_groups(
             DescribedGroup(group_id=group_id, error_code=result)
             if isinstance(result, ErrorCode)
             else result
-            for group_id, result in results.items()
+            async for group_id, result in call.pace.over(results.items())
         ]
     )

@@ -2,8 +2,9 @@
 
 from functools import partial
 
-from ottla.api.forwarding import MIN_TIMEOUT_MS
+from ottla.api.forwarding import CHANGES_AT_ONCE, MIN_TIMEOUT_MS
 from ottla.api.lookup import Lookup
+from ottla.api.pacing import batches
 from ottla.api.route import Call, Route
 from ottla.metadata.channel import ControllerChannel
 from ottla.metadata.requests import NewStart, RaiseStarts
@@ -30,9 +31,9 @@ async def delete_records(
 ) -> DeleteRecordsResponse:
     response = DeleteRecordsResponse()
     pending: list[tuple[NewStart, DeleteRecordsPartitionResult]] = []
-    for topic in request.topics:
+    async for topic in call.pace.over(request.topics):
         response.topics.append(DeleteRecordsTopicResult(name=topic.name))
-        for wanted in topic.partitions:
+        async for wanted in call.pace.over(topic.partitions):
             result = DeleteRecordsPartitionResult(partition_index=wanted.partition_index)
             response.topics[-1].partitions.append(result)
             try:
@@ -44,12 +45,13 @@ async def delete_records(
                 result.low_watermark = start.offset
                 pending.append((start, result))
     failure = ErrorCode.NOT_LEADER_OR_FOLLOWER
-    if starts := [start for start, _ in pending if not _has_started(lookup, start)]:
-        try:
-            await channel.call(RaiseStarts(starts), max(request.timeout_ms, MIN_TIMEOUT_MS))
-        except ApiError as error:
-            failure = error.code
-    for start, result in pending:
+    starts = [it async for it, _ in call.pace.over(pending) if not _has_started(lookup, it)]
+    try:
+        for some in batches(starts, CHANGES_AT_ONCE):
+            await channel.call(RaiseStarts(some), max(request.timeout_ms, MIN_TIMEOUT_MS))
+    except ApiError as error:
+        failure = error.code
+    async for start, result in call.pace.over(pending):
         if not _has_started(lookup, start):
             result.error_code, result.low_watermark = failure, -1
     return response

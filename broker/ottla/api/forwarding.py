@@ -1,8 +1,9 @@
 """Takes what administrators ask for to the controller, from whichever broker they asked."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Protocol, TypeVar
 
+from ottla.api.pacing import batches
 from ottla.api.route import Call
 from ottla.host import Host
 from ottla.metadata.changes import Change
@@ -14,8 +15,10 @@ from ottla.security.quotas import Quota
 # Clients send a timeout of 0 for "do not wait", yet expect to learn whether the request was valid.
 MIN_TIMEOUT_MS = 5000
 DEFAULT_TIMEOUT_MS = 10_000
-# The controller decides on a request without a pause.
 MAX_CHANGES = 100_000
+# The controller decides on what it is sent without a pause, and every broker applies it so.
+CHANGES_AT_ONCE = 1000
+CHECK_WEIGHT = 4  # Of checking one item, in the elements that pace a request.
 
 T = TypeVar("T")
 
@@ -60,29 +63,41 @@ class Forwarder:
 
     async def make(
         self,
-        items: Iterable[tuple[Result, T]],
+        call: Call,
+        results: Sequence[Result],
+        items: Sequence[T],
         translate: Callable[[T], Change],
         timeout_ms: int = DEFAULT_TIMEOUT_MS,
         validate_only: bool = False,
+        check_all: Callable[[], None] = lambda: None,
     ) -> None:
-        """Fill in each result. `translate` checks an item, and raises ApiError to refuse it."""
-        results, changes = [], []
-        for result, item in items:
+        """Fill in each item's result.
+
+        `translate` raises ApiError to refuse an item, and `check_all` to refuse all the others.
+        """
+        accepted: list[Result] = []
+        changes: list[Change] = []
+        async for position in call.pace.over(range(len(items)), CHECK_WEIGHT):
+            result = results[position]
             result.error_message = None
             try:
-                changes.append(translate(item))
-                results.append(result)
+                changes.append(translate(items[position]))
+                accepted.append(result)
             except ApiError as error:
                 refuse(result, error)
-        if not changes:
-            return
+        done = 0
         try:
             if len(changes) > MAX_CHANGES:
                 message = f"One request may ask for at most {MAX_CHANGES} changes."
                 raise ApiError(ErrorCode.POLICY_VIOLATION, message)
-            request = MakeChanges(self._host.new_uuid(), changes, validate_only)
-            refusals = (await self.ask(request, timeout_ms)).refusals
+            check_all()
+            for some in batches(changes, CHANGES_AT_ONCE):
+                request = MakeChanges(self._host.new_uuid(), some, validate_only)
+                refusals = (await self.ask(request, timeout_ms)).refusals
+                for position, (code, reason) in refusals.items():
+                    result = accepted[done + position]
+                    result.error_code, result.error_message = code, reason
+                done += len(some)
         except ApiError as error:
-            refusals = dict.fromkeys(range(len(changes)), (error.code, error.message))
-        for position, (code, reason) in refusals.items():
-            results[position].error_code, results[position].error_message = code, reason
+            async for result in call.pace.over(accepted[done:]):
+                refuse(result, error)

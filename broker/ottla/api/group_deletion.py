@@ -34,12 +34,12 @@ async def delete_groups(
     shards: Shards[GroupShard], call: Call, request: DeleteGroupsRequest
 ) -> DeleteGroupsResponse:
     results = await for_each_group(
-        shards, call.access, Op.DELETE, request.groups_names, GroupShard.delete_group
+        shards, call, Op.DELETE, request.groups_names, GroupShard.delete_group
     )
     return DeleteGroupsResponse(
         results=[
             DeletableGroupResult(group_id=group_id, error_code=code or ErrorCode.NONE)
-            for group_id, code in results.items()
+            async for group_id, code in call.pace.over(results.items())
         ]
     )
 
@@ -53,9 +53,10 @@ async def delete_offsets(
         return OffsetDeleteResponse(error_code=ErrorCode.INVALID_GROUP_ID)
     codes: dict[str, dict[int, ErrorCode]] = {}
     known: dict[TopicPartition, None] = {}
-    for asked in request.topics:
+    async for asked in call.pace.over(request.topics):
         topic = view.image.topics.get(asked.name)
-        for index in (partition.partition_index for partition in asked.partitions):
+        async for partition in call.pace.over(asked.partitions):
+            index = partition.partition_index
             codes.setdefault(asked.name, {})[index] = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
             if not call.access.may(Op.READ, Kind.TOPIC, asked.name):
                 codes[asked.name][index] = ErrorCode.TOPIC_AUTHORIZATION_FAILED
@@ -66,7 +67,7 @@ async def delete_offsets(
         in_use = await shard.delete_offsets(request.group_id, list(known))
     except ApiError as error:
         return OffsetDeleteResponse(error_code=error.code)
-    for name, index in known:
+    async for name, index in call.pace.over(known):
         is_kept = name in in_use
         codes[name][index] = ErrorCode.GROUP_SUBSCRIBED_TO_TOPIC if is_kept else ErrorCode.NONE
     return OffsetDeleteResponse(
@@ -75,9 +76,9 @@ async def delete_offsets(
                 name=name,
                 partitions=[
                     OffsetDeleteResponsePartition(partition_index=index, error_code=code)
-                    for index, code in its_codes.items()
+                    async for index, code in call.pace.over(its_codes.items())
                 ],
             )
-            for name, its_codes in codes.items()
+            async for name, its_codes in call.pace.over(codes.items())
         ]
     )

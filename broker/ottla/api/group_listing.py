@@ -28,7 +28,7 @@ async def list_groups(
     shards: Shards[GroupShard], call: Call, request: ListGroupsRequest
 ) -> ListGroupsResponse:
     try:
-        listed = await from_each_shard(shards, GroupShard.listings)
+        listed = await from_each_shard(shards, call.pace, GroupShard.listings)
     except ApiError as error:
         return ListGroupsResponse(error_code=error.code)
     states = {state.strip().lower() for state in request.states_filter}
@@ -37,7 +37,7 @@ async def list_groups(
     return ListGroupsResponse(
         groups=[
             group
-            for group in listed
+            async for group in call.pace.over(listed)
             if (not states or group.group_state.lower() in states)
             and (not types or group.group_type in types)
             and (sees_all or call.access.may(Op.DESCRIBE, Kind.GROUP, group.group_id))
@@ -60,12 +60,12 @@ async def describe_groups(
             described.authorized_operations = call.access.operations(Kind.GROUP, group_id)
         return described
 
-    results = await for_each_group(shards, call.access, Op.DESCRIBE, request.groups, describe)
+    results = await for_each_group(shards, call, Op.DESCRIBE, request.groups, describe)
     return DescribeGroupsResponse(
         groups=[
             DescribedGroup(group_id=group_id, error_code=result)
             if isinstance(result, ErrorCode)
             else result
-            for group_id, result in results.items()
+            async for group_id, result in call.pace.over(results.items())
         ]
     )

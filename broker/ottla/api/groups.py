@@ -83,11 +83,11 @@ async def leave_group(
     return LeaveGroupResponse(
         members=[
             MemberResponse(
-                member_id=leaver.member_id,
-                group_instance_id=leaver.group_instance_id,
-                error_code=code,
+                member_id=leavers[position].member_id,
+                group_instance_id=leavers[position].group_instance_id,
+                error_code=errors[position],
             )
-            for leaver, code in zip(leavers, errors, strict=True)
+            async for position in call.pace.over(range(len(leavers)))
         ]
     )
 

@@ -25,17 +25,22 @@ async def describe_dirs(
 ) -> dirs.DescribeLogDirsResponse:
     if not call.access.may(Op.DESCRIBE):
         return dirs.DescribeLogDirsResponse(error_code=ErrorCode.CLUSTER_AUTHORIZATION_FAILED)
-    wanted = {(topic.topic, index) for topic in request.topics or () for index in topic.partitions}
+    wanted: dict[str, set[int]] = {}
+    async for topic in call.pace.over(request.topics or ()):
+        wanted.setdefault(topic.topic, set()).update(topic.partitions)
+    await call.pace.expect(len(lookup.replicas.partitions))
     topics: dict[str, list[dirs.DescribeLogDirsPartition]] = {}
-    for (_, index), partition in lookup.replicas.partitions.items():
-        if request.topics is None or (partition.topic, index) in wanted:
+    async for partition in call.pace.over(list(lookup.replicas.partitions.values())):
+        index = partition.key[1]
+        if request.topics is None or index in wanted.get(partition.topic, ()):
             size = partition.log.size_bytes
             described = dirs.DescribeLogDirsPartition(partition_index=index, partition_size=size)
             topics.setdefault(partition.topic, []).append(described)
     result = dirs.DescribeLogDirsResult(
         log_dir=str(config.log_dir.absolute()),
         topics=[
-            dirs.DescribeLogDirsTopic(name=name, partitions=own) for name, own in topics.items()
+            dirs.DescribeLogDirsTopic(name=name, partitions=own)
+            async for name, own in call.pace.over(topics.items())
         ],
         total_bytes=disk.total_bytes(config.log_dir),
         usable_bytes=disk.free_bytes(config.log_dir),

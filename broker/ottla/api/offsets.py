@@ -247,7 +247,7 @@ async def fetch_offsets(
         if isinstance(result, ErrorCode)
         else OffsetFetchResponseGroup(group_id=group_id, topics=result)
         for group_id, result in (
-            await for_each_group(shards, call.access, Op.DESCRIBE, wanted, read)
+            await for_each_group(shards, call, Op.DESCRIBE, wanted, read)
         ).items()
     ]
     if call.version >= 8:

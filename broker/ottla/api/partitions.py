@@ -1,5 +1,6 @@
 """DescribeTopicPartitions: the partitions of topics, a page at a time."""
 
+from bisect import bisect_left
 from functools import partial
 
 from ottla.api.lookup import Lookup
@@ -8,28 +9,54 @@ from ottla.config import BrokerConfig
 from ottla.metadata.image import ClusterImage
 from ottla.metadata.records import PartitionState
 from ottla.metadata.topic_rules import INTERNAL_TOPICS, check_topic_name
+from ottla.metadata.view import MetadataView
 from ottla.protocol.errors import ApiError, ErrorCode
 from ottla.protocol.messages import describe_topic_partitions as paged
 from ottla.security.acls import Kind, Op
 
+TOPIC_WEIGHT = 10  # A verdict for each operation on a topic.
+
+
+class SortedNames:
+    """The names of all topics, sorted once for each change and not for each page."""
+
+    def __init__(self, view: MetadataView) -> None:
+        self._view = view
+        self._index = -1
+        self._names: list[str] = []
+
+    def current(self) -> list[str]:
+        if self._index != self._view.applied_index:
+            self._index, self._names = self._view.applied_index, sorted(self._view.image.topics)
+        return self._names
+
 
 def route(config: BrokerConfig, lookup: Lookup) -> Route:
-    handle = partial(describe_page, config, lookup)
+    handle = partial(describe_page, config, lookup, SortedNames(lookup.view))
     return Route(paged.DescribeTopicPartitionsRequest, range(1), handle)
 
 
 async def describe_page(
-    config: BrokerConfig, lookup: Lookup, call: Call, request: paged.DescribeTopicPartitionsRequest
+    config: BrokerConfig,
+    lookup: Lookup,
+    all_names: SortedNames,
+    call: Call,
+    request: paged.DescribeTopicPartitionsRequest,
 ) -> paged.DescribeTopicPartitionsResponse:
-    image, cursor = lookup.view.image, request.cursor or paged.RequestCursor()
-    names = {topic.name for topic in request.topics}
+    pace, cursor = call.pace, request.cursor or paged.RequestCursor()
+    names = await pace.mentions(request.topics, lambda topic: topic.name)
+    ordered = sorted(names) if names else all_names.current()
     response = paged.DescribeTopicPartitionsResponse()
     if cursor.partition_index < 0 or (request.cursor and names and cursor.topic_name not in names):
-        response.topics = [_refused(name, ErrorCode.INVALID_REQUEST) for name in sorted(names)]
+        response.topics = [
+            _refused(name, ErrorCode.INVALID_REQUEST) async for name in pace.over(ordered)
+        ]
         return response
     room = max(min(request.response_partition_limit, config.max_request_partition_size_limit), 1)
-    for name in sorted(names or filter(call.access.may_describe_topic, image.topics)):
-        if name < cursor.topic_name:
+    for position in range(bisect_left(ordered, cursor.topic_name), len(ordered)):
+        await pace.spend(TOPIC_WEIGHT)
+        name, image = ordered[position], lookup.view.image
+        if not names and not (name in image.topics and call.access.may_describe_topic(name)):
             continue
         if not room:
             response.next_cursor = response.next_cursor or paged.ResponseCursor(topic_name=name)
@@ -50,7 +77,9 @@ async def describe_page(
                 name=name,
                 topic_id=topic.id,
                 is_internal=name in INTERNAL_TOPICS,
-                partitions=[_partition(image, i, topic.partitions[i]) for i in indexes],
+                partitions=[
+                    _partition(image, i, topic.partitions[i]) async for i in pace.over(indexes)
+                ],
                 topic_authorized_operations=call.access.operations(Kind.TOPIC, name),
             )
         )

@@ -3,7 +3,7 @@
 from functools import partial
 
 from ottla.api.lookup import Lookup
-from ottla.api.route import Call, DirectRoute, Route
+from ottla.api.route import Call, Route
 from ottla.api.transactions import error_code
 from ottla.config import BrokerConfig
 from ottla.log.contents import Contents
@@ -22,12 +22,10 @@ from ottla.transactions.coordinator import Producer
 from ottla.transactions.service import TransactionService
 
 
-def routes(
-    config: BrokerConfig, lookup: Lookup, service: TransactionService
-) -> list[Route | DirectRoute]:
+def routes(config: BrokerConfig, lookup: Lookup, service: TransactionService) -> list[Route]:
     return [
         Route(InitProducerIdRequest, range(6), partial(init_producer_id, config, service)),
-        DirectRoute(DescribeProducersRequest, range(1), partial(describe_producers, lookup)),
+        Route(DescribeProducersRequest, range(1), partial(describe_producers, lookup)),
     ]
 
 
@@ -64,12 +62,14 @@ async def _initialize(
     )
 
 
-def describe_producers(lookup: Lookup, call: Call, request: DescribeProducersRequest) -> None:
+async def describe_producers(
+    lookup: Lookup, call: Call, request: DescribeProducersRequest
+) -> DescribeProducersResponse:
     response = DescribeProducersResponse()
     described: set[tuple[str, int]] = set()
-    for topic in request.topics:
+    async for topic in call.pace.over(request.topics):
         response.topics.append(TopicResponse(name=topic.name))
-        for index in topic.partition_indexes:
+        async for index in call.pace.over(topic.partition_indexes):
             if (topic.name, index) in described:
                 continue
             described.add((topic.name, index))
@@ -78,13 +78,14 @@ def describe_producers(lookup: Lookup, call: Call, request: DescribeProducersReq
             try:
                 check_topic_name(topic.name)
                 partition = lookup.permitted(call.access, Op.READ, topic.name, index)
-                result.active_producers = _states(partition.log.contents)
+                result.active_producers = await _states(call, partition.log.contents)
             except ApiError as error:
                 result.error_code = error.code
-    call.reply(response)
+    return response
 
 
-def _states(contents: Contents) -> list[ProducerState]:
+async def _states(call: Call, contents: Contents) -> list[ProducerState]:
+    await call.pace.expect(len(contents.producers.by_id))
     return [
         ProducerState(
             producer_id=producer_id,
@@ -94,5 +95,5 @@ def _states(contents: Contents) -> list[ProducerState]:
             coordinator_epoch=producer.coordinator_epoch,
             current_txn_start_offset=contents.transactions.open.get(producer_id, -1),
         )
-        for producer_id, producer in contents.producers.by_id.items()
+        async for producer_id, producer in call.pace.over(dict(contents.producers.by_id).items())
     ]

@@ -35,13 +35,14 @@ class ClientQuotas:
             _check_filter(request.components)
         except ApiError as error:
             return refuse(describing.DescribeClientQuotasResponse(entries=None), error)
+        await call.pace.expect(len(self._view.image.quotas))
         return describing.DescribeClientQuotasResponse(
             entries=[
                 describing.EntryData(
                     entity=[describing.EntityData(entity_type=t, entity_name=n) for t, n in entity],
                     values=[describing.ValueData(key=k, value=v) for k, v in values.items()],
                 )
-                for entity, values in self._view.image.quotas.items()
+                async for entity, values in call.pace.over(dict(self._view.image.quotas).items())
                 if _selects(request, entity)
             ]
         )
@@ -64,13 +65,14 @@ class ClientQuotas:
                     altering.ResponseEntityData(
                         entity_type=e.entity_type, entity_name=e.entity_name
                     )
-                    for e in entry.entity
+                    async for e in call.pace.over(entry.entity)
                 ]
             )
-            for entry in request.entries
+            async for entry in call.pace.over(request.entries)
         ]
-        items = zip(results, request.entries, strict=True)
-        await self._forwarder.make(items, translate, validate_only=request.validate_only)
+        await self._forwarder.make(
+            call, results, request.entries, translate, validate_only=request.validate_only
+        )
         return altering.AlterClientQuotasResponse(entries=results)
 
 

@@ -11,6 +11,7 @@ from ottla.protocol.messages import list_partition_reassignments as listing
 from ottla.security.acls import Op
 
 PREFERRED, UNCLEAN = 0, 1
+SCANNED_PER_ELEMENT = 20  # Partitions that are only checked for a move.
 
 
 class Reassignments:
@@ -32,23 +33,24 @@ class Reassignments:
         response = altering.AlterPartitionReassignmentsResponse(
             allow_replication_factor_change=may_change_factor, error_message=None
         )
-        items = []
-        for topic in request.topics:
+        results, changes = [], []
+        async for topic in call.pace.over(request.topics):
             response.responses.append(altering.ReassignableTopicResponse(name=topic.name))
-            for wanted in topic.partitions:
+            async for wanted in call.pace.over(topic.partitions):
                 index = wanted.partition_index
                 result = altering.ReassignablePartitionResponse(partition_index=index)
                 response.responses[-1].partitions.append(result)
-                items.append(
-                    (result, Reassign(topic.name, index, wanted.replicas, may_change_factor))
-                )
+                results.append(result)
+                changes.append(Reassign(topic.name, index, wanted.replicas, may_change_factor))
         try:
             call.access.require(Op.ALTER)
         except ApiError as error:
-            for result, _ in items:
+            async for result in call.pace.over(results):
                 refuse(result, error)
             return refuse(response, error)
-        await self._forwarder.make(items, lambda change: change, request.timeout_ms)
+        await self._forwarder.make(
+            call, results, changes, lambda change: change, request.timeout_ms
+        )
         return response
 
     async def _list(
@@ -61,10 +63,12 @@ class Reassignments:
         except ApiError as error:
             return refuse(response, error)
         wanted: dict[str, set[int]] = {}
-        for asked in request.topics or ():
+        async for asked in call.pace.over(request.topics or ()):
             wanted.setdefault(asked.name, set()).update(asked.partition_indexes)
         topics = self._view.image.topics
-        for name in topics if request.topics is None else wanted:
+        async for name in call.pace.over(list(topics) if request.topics is None else wanted):
+            states = topics[name].partitions if name in topics else ()
+            await call.pace.spend(len(states) // SCANNED_PER_ELEMENT)
             moving = [
                 listing.OngoingPartitionReassignment(
                     partition_index=index,
@@ -72,7 +76,7 @@ class Reassignments:
                     adding_replicas=list(state.adding),
                     removing_replicas=list(state.removing),
                 )
-                for index, state in enumerate(topics[name].partitions if name in topics else ())
+                for index, state in enumerate(states)
                 if state.move is not None and (request.topics is None or index in wanted[name])
             ]
             if moving:
@@ -93,24 +97,25 @@ class Reassignments:
         elif asked is None:
             asked = [
                 electing.TopicPartitions(topic=name, partitions=list(range(len(topic.partitions))))
-                for name, topic in self._view.image.topics.items()
+                async for name, topic in call.pace.over(dict(self._view.image.topics).items())
             ]
-        items = []
-        for topic in asked or ():
-            results = [electing.PartitionResult(partition_id=index) for index in topic.partitions]
-            response.replica_election_results.append(
-                electing.ReplicaElectionResult(topic=topic.topic, partition_result=results)
-            )
-            items += [(result, (topic.topic, result.partition_id)) for result in results]
+        results, partitions = [], []
+        async for topic in call.pace.over(asked or ()):
+            outcome = electing.ReplicaElectionResult(topic=topic.topic)
+            response.replica_election_results.append(outcome)
+            async for index in call.pace.over(topic.partitions):
+                outcome.partition_result.append(electing.PartitionResult(partition_id=index))
+                partitions.append((topic.topic, index))
+            results += outcome.partition_result
 
         def translate(partition: tuple[str, int]) -> Elect:
             call.access.require(Op.ALTER)
             return Elect(*partition, unclean=request.election_type == UNCLEAN)
 
-        await self._forwarder.make(items, translate, request.timeout_ms)
+        await self._forwarder.make(call, results, partitions, translate, request.timeout_ms)
         # Asked for all, Kafka tells only of those that needed it.
         if request.topic_partitions is None:
-            for outcome in response.replica_election_results:
+            async for outcome in call.pace.over(response.replica_election_results):
                 outcome.partition_result = [
                     result
                     for result in outcome.partition_result

@@ -2,10 +2,15 @@
 
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
+from ottla.api.pacing import Pace
 from ottla.security.access import Access
 from ottla.security.quotas import Meter, Quota
+
+T = TypeVar("T")
+# The rest of a handler's work, as a task. It gets the request anew, with records that stay valid.
+Continuation = Callable[[Any], Coroutine[Any, Any, None]]
 
 
 class Call(Protocol):
@@ -23,6 +28,10 @@ class Call(Protocol):
     @property
     def listener_name(self) -> str: ...
 
+    @property
+    def pace(self) -> Pace:
+        """Every loop whose length a client or the cluster's size decides goes through this."""
+
     def meter(self, quota: Quota) -> Meter | None:
         """None unless this client has such a quota."""
 
@@ -35,8 +44,8 @@ class Call(Protocol):
     def note_errors(self, response: Any) -> None:
         """Count the errors in a response, for a route with `notes_errors`."""
 
-    def hold_back_others(self) -> None:
-        """Start no further call on this connection until this one is answered."""
+    async def offload(self, job: Callable[[], T]) -> T:
+        """Run it on the host's worker thread. Its time counts against the client's quota."""
 
     def schedule(self, work: Callable[[], None]) -> None:
         """Run work in this client's turn. A `DirectRoute` that has waited goes on through this."""
@@ -59,12 +68,13 @@ class Route:
 class DirectRoute:
     """A handler for the hot path: no task, and it calls `Call.reply` now or later.
 
-    Record bytes in the request are valid only until it returns.
+    Record bytes in the request are valid only until it returns. If it returns a continuation, no
+    later request on the connection starts until that has ended.
     """
 
     request_type: type[Any]
     versions: range
-    handle: Callable[[Call, Any], None]
+    handle: Callable[[Call, Any], Continuation | None]
     # May start while earlier calls of the same kind on the connection still wait for their replies.
     pipelined: bool = False
     # Calls `Call.note_errors` when there are any, which spares searching each reply for them.

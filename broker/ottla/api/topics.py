@@ -1,15 +1,18 @@
 """CreateTopics, CreatePartitions and DeleteTopics, which any broker passes to the controller."""
 
-from collections import Counter
+from operator import attrgetter
 from uuid import UUID
 
-from ottla.api.forwarding import Forwarder, charge_mutations
+from ottla.api.configs import DESCRIPTION_WEIGHT
+from ottla.api.forwarding import CHECK_WEIGHT, Forwarder, charge_mutations, refuse
 from ottla.api.lookup import Lookup, TopicRef
+from ottla.api.pacing import batches
 from ottla.api.route import Call, Route
 from ottla.host import Host
 from ottla.metadata.changes import AddPartitions
 from ottla.metadata.requests import CreateTopics, DeleteTopics, NewTopic, TopicOutcome
 from ottla.metadata.settings import LiveSettings
+from ottla.metadata.topic_rules import MAX_PARTITIONS_AT_ONCE, check_partitions_at_once
 from ottla.protocol import NO_UUID
 from ottla.protocol.errors import ApiError, ErrorCode
 from ottla.protocol.messages.create_partitions import (
@@ -29,11 +32,13 @@ from ottla.protocol.messages.delete_topics import (
     DeletableTopicResult,
     DeleteTopicsRequest,
     DeleteTopicsResponse,
+    DeleteTopicState,
 )
 from ottla.security.acls import Kind, Op
 
 BROKER_DEFAULT = -1
-MAX_CHARGED_PARTITIONS = 10_000  # The controller refuses more.
+# The controller decides on what it is sent without a pause, and every broker applies it so.
+TOPICS_AT_ONCE = 250
 NAME_IT_ONCE = "Give each topic once, by either its name or its id."
 
 
@@ -54,10 +59,11 @@ class Topics:
         ]
 
     async def _create(self, call: Call, request: CreateTopicsRequest) -> CreateTopicsResponse:
-        mentions = Counter(topic.name for topic in request.topics)
+        mentions = await call.pace.mentions(request.topics, attrgetter("name"))
         results: dict[str, CreatableTopicResult] = {}
         topics: list[NewTopic] = []
-        for creatable in request.topics:
+        partitions = 0
+        async for creatable in call.pace.over(request.topics, CHECK_WEIGHT):
             results[creatable.name] = CreatableTopicResult(name=creatable.name)
             try:
                 if mentions[creatable.name] > 1:
@@ -65,21 +71,24 @@ class Topics:
                 if not call.access.may(Op.CREATE):
                     call.access.require(Op.CREATE, Kind.TOPIC, creatable.name)
                 topic = _new_topic(creatable)
+                count = topic.partitions or self._settings.current.num_partitions
+                count = max(len(topic.assignment or ()) or count, 0)
                 if not request.validate_only and self._lookup.topic(topic.name) is None:
-                    count = topic.partitions or self._settings.current.num_partitions
-                    count = min(len(topic.assignment or ()) or count, MAX_CHARGED_PARTITIONS)
-                    charge_mutations(call, count, strict=call.version >= 6)
+                    charge_mutations(call, min(count, MAX_PARTITIONS_AT_ONCE), call.version >= 6)
                 topics.append(topic)
+                partitions += count
             except ApiError as error:
                 self._fill(results[creatable.name], TopicOutcome(error.code, error.message), {})
-        outcomes: tuple[TopicOutcome, ...] = ()
+        outcomes: list[TopicOutcome] = []
         try:
-            forwarded = CreateTopics(self._host.new_uuid(), topics, request.validate_only)
-            if topics:
-                outcomes = (await self._forwarder.ask(forwarded, request.timeout_ms)).topics
+            check_partitions_at_once(partitions)
+            for some in batches(topics, TOPICS_AT_ONCE):
+                forwarded = CreateTopics(self._host.new_uuid(), some, request.validate_only)
+                outcomes += (await self._forwarder.ask(forwarded, request.timeout_ms)).topics
         except ApiError as error:
-            outcomes = (TopicOutcome(error.code, error.message),) * len(topics)
+            outcomes += [TopicOutcome(error.code, error.message)] * (len(topics) - len(outcomes))
         for topic, outcome in zip(topics, outcomes, strict=True):
+            await call.pace.spend(1 if outcome.error_code else DESCRIPTION_WEIGHT)
             if outcome.error_code or call.access.may(Op.DESCRIBE_CONFIGS, Kind.TOPIC, topic.name):
                 self._fill(results[topic.name], outcome, topic.config)
             else:
@@ -114,31 +123,47 @@ class Topics:
     async def _add_partitions(
         self, call: Call, request: CreatePartitionsRequest
     ) -> CreatePartitionsResponse:
-        mentions = Counter(topic.name for topic in request.topics)
+        mentions = await call.pace.mentions(request.topics, attrgetter("name"))
+        added = 0
 
         def translate(topic: CreatePartitionsTopic) -> AddPartitions:
+            nonlocal added
             if mentions[topic.name] > 1:
                 raise ApiError(ErrorCode.INVALID_REQUEST, "The request names this topic twice.")
             call.access.require(Op.ALTER, Kind.TOPIC, topic.name)
-            if (known := self._lookup.topic(topic.name)) and not request.validate_only:
-                count = min(topic.count - len(known.partitions), MAX_CHARGED_PARTITIONS)
-                charge_mutations(call, count, strict=call.version >= 3)
+            if known := self._lookup.topic(topic.name):
+                count = max(topic.count - len(known.partitions), 0)
+                if not request.validate_only:
+                    charge_mutations(call, min(count, MAX_PARTITIONS_AT_ONCE), call.version >= 3)
+                added += count
             if topic.assignments is None:
                 return AddPartitions(topic.name, topic.count)
             return AddPartitions(topic.name, topic.count, [a.broker_ids for a in topic.assignments])
 
-        topics = {topic.name: topic for topic in request.topics}
-        results = [CreatePartitionsTopicResult(name=name) for name in topics]
-        items = zip(results, topics.values(), strict=True)
-        await self._forwarder.make(items, translate, request.timeout_ms, request.validate_only)
+        topics = {topic.name: topic async for topic in call.pace.over(request.topics)}
+        results = [CreatePartitionsTopicResult(name=name) async for name in call.pace.over(topics)]
+        await self._forwarder.make(
+            call,
+            results,
+            list(topics.values()),
+            translate,
+            request.timeout_ms,
+            request.validate_only,
+            check_all=lambda: check_partitions_at_once(added),
+        )
         return CreatePartitionsResponse(results=results)
 
     async def _delete(self, call: Call, request: DeleteTopicsRequest) -> DeleteTopicsResponse:
-        named = [(name, NO_UUID) for name in request.topic_names]
-        mentions = Counter([*named, *((topic.name, topic.topic_id) for topic in request.topics)])
-        results = [
-            DeletableTopicResult(name=name, topic_id=topic_id) for name, topic_id in mentions
+        pace = call.pace
+        topics = request.topics or [
+            DeleteTopicState(name=name) async for name in pace.over(request.topic_names)
         ]
+        mentions = await pace.mentions(topics, attrgetter("name", "topic_id"))
+        results = [
+            DeletableTopicResult(name=name, topic_id=topic_id)
+            async for name, topic_id in pace.over(mentions)
+        ]
+        deleted: set[UUID] = set()
         try:
             if not self._settings.current.delete_topic_enable:
                 code = (
@@ -149,15 +174,17 @@ class Topics:
                 raise ApiError(code, "delete.topic.enable is false.")
             # A stale image could take a name for a topic that is gone, or miss a new one.
             await self._forwarder.catch_up(request.timeout_ms)
-            for result in results:
+            async for result in pace.over(results, CHECK_WEIGHT):
                 self._resolve(call, result, mentions[result.name, result.topic_id])
-            results = _refuse_twice_named(results)
+            results = await _refuse_twice_named(call, results)
             doomed = [result.topic_id for result in results if not result.error_code]
-            await self._forwarder.ask(DeleteTopics(doomed), request.timeout_ms)
+            for some in batches(doomed, TOPICS_AT_ONCE):
+                await self._forwarder.ask(DeleteTopics(some), request.timeout_ms)
+                deleted.update(some)
         except ApiError as error:
-            for result in results:
-                if not result.error_code:
-                    result.error_code, result.error_message = error.code, error.message
+            async for result in pace.over(results):
+                if not result.error_code and result.topic_id not in deleted:
+                    refuse(result, error)
         return DeleteTopicsResponse(responses=results)
 
     def _resolve(self, call: Call, result: DeletableTopicResult, mentions: int) -> None:
@@ -182,11 +209,13 @@ class Topics:
             result.error_code, result.error_message = error.code, error.message
 
 
-def _refuse_twice_named(results: list[DeletableTopicResult]) -> list[DeletableTopicResult]:
+async def _refuse_twice_named(
+    call: Call, results: list[DeletableTopicResult]
+) -> list[DeletableTopicResult]:
     """A topic that was given by both its name and its id gets one answer, and stays."""
     refused = [result for result in results if result.error_code]
     found: dict[UUID, DeletableTopicResult] = {}
-    for result in results:
+    async for result in call.pace.over(results):
         if not result.error_code:
             if result.topic_id in found:
                 result.error_code, result.error_message = ErrorCode.INVALID_REQUEST, NAME_IT_ONCE

@@ -42,7 +42,7 @@ class TransactionAdmin:
         self, call: Call, request: describing.DescribeTransactionsRequest
     ) -> describing.DescribeTransactionsResponse:
         states = []
-        for name in dict.fromkeys(request.transactional_ids):
+        async for name in call.pace.over(dict.fromkeys(request.transactional_ids)):
             try:
                 call.access.require(Op.DESCRIBE, Kind.TRANSACTIONAL_ID, name)
                 states.append(_description(await self._find(name), call.access))
@@ -68,7 +68,7 @@ class TransactionAdmin:
         try:
             is_wanted = _filter(request, self._clock.wall_ms())
             known = await from_each_shard(
-                self._service.shards, lambda shard: list(shard.transactions.values())
+                self._service.shards, call.pace, lambda shard: list(shard.transactions.values())
             )
         except ApiError as error:
             return listing.ListTransactionsResponse(error_code=error.code)
@@ -82,7 +82,7 @@ class TransactionAdmin:
                     producer_id=each.producer_id,
                     transaction_state=each.phase.title,
                 )
-                for each in known
+                async for each in call.pace.over(known)
                 if call.access.may(Op.DESCRIBE, Kind.TRANSACTIONAL_ID, each.id) and is_wanted(each)
             ],
         )
@@ -91,7 +91,7 @@ class TransactionAdmin:
         self, call: Call, request: writing.WriteTxnMarkersRequest
     ) -> writing.WriteTxnMarkersResponse:
         response, outcomes = writing.WriteTxnMarkersResponse(), []
-        for each in request.markers:
+        async for each in call.pace.over(request.markers):
             marker = Marker(
                 each.producer_id,
                 each.producer_epoch,
@@ -100,15 +100,15 @@ class TransactionAdmin:
             )
             bumps = each.transaction_version >= BUMPING_VERSION
             response.markers.append(writing.WritableTxnMarkerResult(producer_id=each.producer_id))
-            for topic in each.topics:
+            async for topic in call.pace.over(each.topics):
                 results = [
                     writing.WritableTxnMarkerPartitionResult(partition_index=index)
-                    for index in topic.partition_indexes
+                    async for index in call.pace.over(topic.partition_indexes)
                 ]
                 response.markers[-1].topics.append(
                     writing.WritableTxnMarkerTopicResult(name=topic.name, partitions=results)
                 )
-                for result in results:
+                async for result in call.pace.over(results):
                     try:
                         if not call.access.may(Op.ALTER):
                             call.access.require(Op.CLUSTER_ACTION)
@@ -117,7 +117,7 @@ class TransactionAdmin:
                         result.error_code = error.code
                     else:
                         outcomes.append((result, outcome))
-        for result, outcome in outcomes:
+        async for result, outcome in call.pace.over(outcomes):
             result.error_code = await outcome
         return response
 

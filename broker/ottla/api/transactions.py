@@ -67,13 +67,19 @@ class Transactions:
         if not call.access.may(Op.CLUSTER_ACTION):  # These versions are for Kafka's brokers.
             return AddPartitionsToTxnResponse(error_code=ErrorCode.CLUSTER_AUTHORIZATION_FAILED)
         return AddPartitionsToTxnResponse(
-            results_by_transaction=[await self._add(call, each) for each in request.transactions]
+            results_by_transaction=[
+                await self._add(call, each) async for each in call.pace.over(request.transactions)
+            ]
         )
 
     async def _add(
         self, call: Call, request: AddPartitionsToTxnTransaction
     ) -> AddPartitionsToTxnResult:
-        wanted = [(topic.name, index) for topic in request.topics for index in topic.partitions]
+        wanted = [
+            (topic.name, index)
+            async for topic in call.pace.over(request.topics)
+            async for index in call.pace.over(topic.partitions)
+        ]
         try:
             common, particular = await self._add_or_verify(call, request, wanted)
         except ApiError as error:
@@ -88,10 +94,10 @@ class Transactions:
                             partition_index=index,
                             partition_error_code=particular.get((topic.name, index), common),
                         )
-                        for index in topic.partitions
+                        async for index in call.pace.over(topic.partitions)
                     ],
                 )
-                for topic in request.topics
+                async for topic in call.pace.over(request.topics)
             ],
         )
 
@@ -103,7 +109,7 @@ class Transactions:
         if from_client:
             call.access.require(Op.WRITE, Kind.TRANSACTIONAL_ID, name)
         codes = {}
-        for topic, index in wanted:
+        async for topic, index in call.pace.over(wanted):
             if from_client and (
                 topic in INTERNAL_TOPICS or not call.access.may(Op.WRITE, Kind.TOPIC, topic)
             ):

@@ -1,7 +1,5 @@
 """DescribeUserScramCredentials and AlterUserScramCredentials."""
 
-from collections import Counter
-
 from ottla.api.forwarding import Forwarder, refuse
 from ottla.api.route import Call, Route
 from ottla.metadata.changes import EditCredential
@@ -33,17 +31,18 @@ class Users:
         self, call: Call, request: describing.DescribeUserScramCredentialsRequest
     ) -> describing.DescribeUserScramCredentialsResponse:
         response = describing.DescribeUserScramCredentialsResponse(error_message=None)
-        mentions = Counter(user.name for user in request.users or ())
+        mentions = await call.pace.mentions(request.users or (), lambda user: user.name)
         try:
             call.access.require_grant(Op.DESCRIBE)
         except ApiError as error:
             response.results = [
                 refuse(describing.DescribeUserScramCredentialsResult(user=name), error)
-                for name in mentions
+                async for name in call.pace.over(mentions)
             ]
             return refuse(response, error)
-        credentials = self._view.image.credentials
-        for name in mentions or dict.fromkeys(user for user, _ in credentials):
+        await call.pace.expect(len(mentions or self._view.image.credentials))
+        credentials = self._view.image.credentials if mentions else {**self._view.image.credentials}
+        async for name in call.pace.over(mentions or {user: None for user, _ in credentials}):
             result = describing.DescribeUserScramCredentialsResult(user=name, error_message=None)
             infos = [
                 describing.CredentialInfo(mechanism=mechanism, iterations=known.iterations)
@@ -63,8 +62,8 @@ class Users:
         self, call: Call, request: altering.AlterUserScramCredentialsRequest
     ) -> altering.AlterUserScramCredentialsResponse:
         asked: list[Alteration] = [*request.deletions, *request.upsertions]
-        mentions = Counter(each.name for each in asked)
-        by_user = {each.name: each for each in asked}
+        mentions = await call.pace.mentions(asked, lambda each: each.name)
+        by_user = {each.name: each async for each in call.pace.over(asked)}
 
         def translate(alteration: Alteration) -> EditCredential:
             call.access.require_grant(Op.ALTER)
@@ -72,8 +71,11 @@ class Users:
                 raise _named_twice()
             return _checked(alteration)
 
-        results = [altering.AlterUserScramCredentialsResult(user=name) for name in by_user]
-        await self._forwarder.make(zip(results, by_user.values(), strict=True), translate)
+        results = [
+            altering.AlterUserScramCredentialsResult(user=name)
+            async for name in call.pace.over(by_user)
+        ]
+        await self._forwarder.make(call, results, list(by_user.values()), translate)
         return altering.AlterUserScramCredentialsResponse(results=results)
 
 

@@ -24,13 +24,12 @@ from ottla.metadata.requests import NewStart, NewTopic
 from ottla.metadata.topic_rules import (
     INTERNAL_TOPICS,
     KAFKA_METADATA_TOPIC,
+    check_partitions_at_once,
     check_topic_name,
     collision_key,
     default_replication_factor,
 )
 from ottla.protocol.errors import ApiError, ErrorCode
-
-MAX_PARTITIONS_AT_ONCE = 10_000
 
 
 class Topics:
@@ -47,11 +46,11 @@ class Topics:
             del self._names[collision_key(self._image.topics_by_id[record.topic_id].name)]
 
     def check_request_size(self, topics: list[NewTopic]) -> None:
-        _check_at_once(sum(max(self._partition_count(topic), 0) for topic in topics))
+        check_partitions_at_once(sum(max(self._partition_count(topic), 0) for topic in topics))
 
     def check_growth(self, changes: Iterable[AddPartitions]) -> None:
         topics = self._image.topics
-        _check_at_once(
+        check_partitions_at_once(
             sum(
                 max(change.count - len(topics[change.topic].partitions), 0)
                 for change in changes
@@ -209,9 +208,3 @@ class Topics:
         # Nothing commits below the minimum, so even an absent replica holds all that has.
         eligible = tuple(node for node in replicas if node not in isr and len(isr) < min_isr)
         return PartitionState(replicas, isr[0], isr, min_isr, eligible, pinned=pinned)
-
-
-def _check_at_once(count: int) -> None:
-    if count > MAX_PARTITIONS_AT_ONCE:
-        message = f"One request may create at most {MAX_PARTITIONS_AT_ONCE} partitions."
-        raise ApiError(ErrorCode.POLICY_VIOLATION, message)

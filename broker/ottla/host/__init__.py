@@ -12,6 +12,7 @@ from ottla.host.clock import Clock
 from ottla.host.disk import Disk
 from ottla.host.memory import MemoryBudgets
 from ottla.host.network import Network
+from ottla.host.worker import Worker
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Host:
     network: Network
     random: Random
     memory: MemoryBudgets = field(default_factory=MemoryBudgets)
+    worker: Worker = field(default_factory=Worker)
 
     def new_uuid(self) -> UUID:
         return UUID(int=self.random.getrandbits(128), version=4)

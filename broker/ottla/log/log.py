@@ -33,7 +33,9 @@ from ottla.protocol.records import (
     stamp,
     validate_batch,
 )
+from ottla.protocol.records.contents import Search, first_record_since
 from ottla.protocol.records.markers import build_gap
+from ottla.protocol.records.validation import Validate
 
 T = TypeVar("T")
 
@@ -161,12 +163,16 @@ class Log:
     # Appending
 
     def append_as_leader(
-        self, batch: memoryview | bytearray, leader_epoch: int, transaction_version: int = 0
+        self,
+        batch: memoryview | bytearray,
+        leader_epoch: int,
+        transaction_version: int = 0,
+        validate: Validate = validate_batch,
     ) -> Appended:
         """A producer's batch. A version says that its transaction is known to include this log."""
         now_ms, contents = self._shared.host.clock.wall_ms(), self.contents
-        header, batch = validate_batch(batch, self._rules, now_ms)
-        stamped, transactional = self._rules.log_append_time, header.is_transactional
+        header, batch = validate(batch, self._rules, now_ms)
+        stamped, transactional = header.has_log_append_time, header.is_transactional
         if transactional and not transaction_version:
             raise ApiError(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
         if header.producer_id >= 0:
@@ -361,11 +367,15 @@ class Log:
     def bytes_between(self, offset: int, end_offset: int) -> int:
         return self._reading(reading.bytes_between, offset, end_offset)
 
-    def find_timestamp(self, timestamp_ms: int) -> Found | None:
-        return self._reading(reading.find_timestamp, timestamp_ms, self.visible_start_offset)
+    def find_timestamp(
+        self, timestamp_ms: int, search: Search = first_record_since
+    ) -> Found | None:
+        return self._reading(
+            reading.find_timestamp, timestamp_ms, self.visible_start_offset, search
+        )
 
-    def find_max_timestamp(self) -> Found | None:
-        return self._reading(reading.find_max_timestamp, self.visible_start_offset)
+    def find_max_timestamp(self, search: Search = first_record_since) -> Found | None:
+        return self._reading(reading.find_max_timestamp, self.visible_start_offset, search)
 
     def time_of_next_records(self, offset: int) -> int | None:
         """None if a consumer at this offset has no record left to read."""

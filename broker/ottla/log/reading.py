@@ -12,7 +12,7 @@ from ottla.host.disk import FileRange
 from ottla.log.contents import Contents
 from ottla.log.segment import Place, Segment
 from ottla.protocol.records import BatchHeader
-from ottla.protocol.records.contents import first_record_since
+from ottla.protocol.records.contents import Search
 
 SENDFILE_FROM_BYTES = 16 << 10
 MAX_SKIPPED_BATCHES = 100
@@ -69,12 +69,14 @@ def bytes_between(contents: Contents, offset: int, end_offset: int) -> int:
     return passed + segments[-1].locate(end_offset).position - segments[0].locate(offset).position
 
 
-def find_timestamp(contents: Contents, timestamp_ms: int, start_offset: int) -> Found | None:
+def find_timestamp(
+    contents: Contents, timestamp_ms: int, start_offset: int, search: Search
+) -> Found | None:
     """The first record of that time or later."""
     for segment in contents.segments[contents.segment_number(start_offset) :]:
         for offset in segment.batches_since(timestamp_ms, start_offset):
             batch = checked_batch(contents, offset)
-            if found := first_record_since(batch, timestamp_ms, start_offset):
+            if found := search(batch, timestamp_ms, start_offset):
                 return Found(*found, contents.epochs.at(offset))
     return None
 
@@ -101,9 +103,9 @@ def _is_aborted(contents: Contents, header: BatchHeader) -> bool:
     return header.is_transactional and any(it.producer_id == header.producer_id for it in aborted)
 
 
-def find_max_timestamp(contents: Contents, start_offset: int) -> Found | None:
+def find_max_timestamp(contents: Contents, start_offset: int, search: Search) -> Found | None:
     """As in Kafka, a deleted record counts for as long as the rest of its segment does."""
     segments = contents.segments[contents.segment_number(start_offset) :]
     largest_ms = max(segment.summary.max_timestamp_ms for segment in segments)
     first_offset = segments[0].summary.base_offset
-    return find_timestamp(contents, largest_ms, first_offset)
+    return find_timestamp(contents, largest_ms, first_offset, search)

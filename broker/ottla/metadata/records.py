@@ -43,7 +43,7 @@ class Move(Struct, array_like=True, frozen=True):
     pins: bool = False  # A person chose them.
 
 
-class PartitionState(Struct, array_like=True, frozen=True):
+class PartitionState(Struct, array_like=True, frozen=True, gc=False):
     replicas: tuple[int, ...]
     leader: int
     isr: tuple[int, ...]
@@ -88,7 +88,7 @@ class Subject(enum.IntEnum):
     GROUP = 32
 
 
-class Acl(Struct, array_like=True, frozen=True):
+class Acl(Struct, array_like=True, frozen=True, gc=False):
     """Kinds, patterns, operations and permissions are numbered as in Kafka's requests."""
 
     kind: int
@@ -100,7 +100,7 @@ class Acl(Struct, array_like=True, frozen=True):
     permission: int
 
 
-class ScramCredential(Struct, array_like=True, frozen=True):
+class ScramCredential(Struct, array_like=True, frozen=True, gc=False):
     salt: bytes
     stored_key: bytes
     server_key: bytes

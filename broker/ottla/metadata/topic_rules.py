@@ -8,6 +8,7 @@ OFFSETS_TOPIC = "__consumer_offsets"
 TRANSACTIONS_TOPIC = "__transaction_state"
 INTERNAL_TOPICS = (OFFSETS_TOPIC, TRANSACTIONS_TOPIC, "__share_group_state")
 KAFKA_METADATA_TOPIC = "__cluster_metadata"
+MAX_PARTITIONS_AT_ONCE = 10_000
 MAX_NAME_LENGTH = 249
 
 _LEGAL = re.compile(r"[A-Za-z0-9._-]+")
@@ -35,3 +36,9 @@ def check_topic_name(name: str) -> None:
 def collision_key(name: str) -> str:
     """Kafka refuses names that differ only in '.' and '_', since metrics mix them up."""
     return name.replace(".", "_")
+
+
+def check_partitions_at_once(count: int) -> None:
+    if count > MAX_PARTITIONS_AT_ONCE:
+        message = f"One request may create at most {MAX_PARTITIONS_AT_ONCE} partitions."
+        raise ApiError(ErrorCode.POLICY_VIOLATION, message)

@@ -11,6 +11,7 @@ from ottla.log.log import Appended, Log
 from ottla.metadata.records import NO_LEADER, PartitionKey, PartitionState
 from ottla.metadata.requests import IsrProposal
 from ottla.protocol.errors import ApiError, ErrorCode
+from ottla.protocol.records.validation import Validate
 
 UNKNOWN_OFFSET = -1
 # Those that have timed out stay in line, and retry for as long as nothing commits.
@@ -111,12 +112,18 @@ class Leader:
         return self.log.high_watermark >= self._taken_offset
 
     def append(
-        self, batch: memoryview | bytearray, needs_min_isr: bool, transaction_version: int = 0
+        self,
+        batch: memoryview | bytearray,
+        needs_min_isr: bool,
+        transaction_version: int,
+        validate: Validate,
     ) -> Appended:
         if needs_min_isr:
             self._require_min_isr()
         old_end_offset = self.log.end_offset
-        appended = self.log.append_as_leader(batch, self.state.leader_epoch, transaction_version)
+        appended = self.log.append_as_leader(
+            batch, self.state.leader_epoch, transaction_version, validate
+        )
         if not self.holds_writes:  # With acks=0 nobody waits, so those writes are never held.
             self._taken_offset = self.log.end_offset
         self._offer_to_followers(old_end_offset)

@@ -16,7 +16,7 @@ ANY: int = ResourceType.ANY  # It has the same number in each of the four enums.
 WILDCARD = "*"
 MAX_TEXT_LENGTH = 4096
 
-_ENUMS = (ResourceType, PatternType, Operation, Permission)
+_NUMBERS = [frozenset(each) for each in (ResourceType, PatternType, Operation, Permission)]
 
 
 def check_acl(acl: Acl) -> None:
@@ -39,7 +39,7 @@ def check_acl(acl: Acl) -> None:
 
 
 def _are_known(numbers: tuple[int, int, int, int]) -> bool:
-    return all(number in list(known) for number, known in zip(numbers, _ENUMS, strict=True))
+    return all(number in known for number, known in zip(numbers, _NUMBERS, strict=True))
 
 
 def covers_host(pattern: str, host: str) -> bool:

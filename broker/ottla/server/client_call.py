@@ -1,31 +1,39 @@
 """One request in progress, as its handler sees it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from copy import copy
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from ottla.api.pacing import Abandoned, Pace
 from ottla.api.route import Route
 from ottla.host.network import Part
-from ottla.protocol.frames import RequestHeader, encode_response
+from ottla.protocol.codec import TooManyElements
+from ottla.protocol.frames import RequestHeader, encode_response, encode_response_stepwise
 from ottla.security.quotas import Meter, Quota
 from ottla.server.tally import Tally
 
 if TYPE_CHECKING:
     from ottla.server.client_session import ClientSession
 
+T = TypeVar("T")
+
+QUICK_ELEMENTS = 4000  # A message with more is decoded or encoded in slices.
 PERCENT_SECONDS_PER_MS = 0.1  # The unit in which a request quota is used up.
 
 
 class ClientCall:
     __slots__ = (
         "_correlation_id",
+        "_pace",
         "_session",
         "_started_ms",
         "_tally",
         "_throttle_ms",
         "access",
         "client_id",
+        "droppable",
         "frame",
         "on_abandoned",
         "version",
@@ -36,8 +44,12 @@ class ClientCall:
         self.client_id = header.client_id
         self.access = session.access
         self.on_abandoned: Callable[[], None] | None = None
+        # Whether long work may stop when the connection closes. A Produce may expect no reply, and
+        # the reply to a Fetch holds files that only sending it releases.
+        self.droppable = False
         self.frame: list[Part] | None = None
         self._correlation_id = header.correlation_id
+        self._pace: Pace | None = None
         self._session = session
         self._started_ms = session.stopwatch_ms()
         self._tally = tally
@@ -50,6 +62,14 @@ class ClientCall:
     @property
     def listener_name(self) -> str:
         return self._session.listener_name
+
+    @property
+    def pace(self) -> Pace:
+        if self._pace is None:
+            self._pace = Pace(self._session.member.long_requests)
+            if self._session.closed and self.droppable:
+                self._pace.abandon()
+        return self._pace
 
     def meter(self, quota: Quota) -> Meter | None:
         quotas = self._session.quotas
@@ -67,10 +87,25 @@ class ClientCall:
         if self._throttle_ms and hasattr(response, "throttle_time_ms"):
             response = copy(response)  # A handler may give every client the same one.
             response.throttle_time_ms = self._throttle_ms
-        silent = response is None
-        self.frame = [] if silent else encode_response(response, self.version, self._correlation_id)
+        if response is None:
+            self._send(None, [])
+            return
+        try:
+            frame = encode_response(response, self.version, self._correlation_id, QUICK_ELEMENTS)
+        except TooManyElements:
+            self.spawn(partial(self._reply_in_slices, response))
+        else:
+            self._send(response, frame)
+
+    async def _reply_in_slices(self, response: Any) -> None:
+        await self.pace.expect(QUICK_ELEMENTS)
+        steps = encode_response_stepwise(response, self.version, self._correlation_id)
+        self._send(response, await self.pace.run(steps))
+
+    def _send(self, response: Any, frame: list[Part]) -> None:
+        self.frame = frame
         session, tally = self._session, self._tally
-        if tally.searches_replies and not silent:
+        if tally.searches_replies and response is not None:
             tally.note_errors(response)
         tally.durations.observe(session.stopwatch_ms() - self._started_ms)
         session.send_finished()
@@ -78,8 +113,22 @@ class ClientCall:
     def note_errors(self, response: Any) -> None:
         self._tally.note_errors(response)
 
-    def hold_back_others(self) -> None:
-        self._session.pipelining = False
+    async def offload(self, job: Callable[[], T]) -> T:
+        stopwatch_ms, took_ms = self._session.stopwatch_ms, 0.0
+
+        def timed() -> T:
+            nonlocal took_ms
+            since_ms = stopwatch_ms()
+            try:
+                return job()
+            finally:
+                took_ms = stopwatch_ms() - since_ms
+
+        try:
+            return await self._session.member.worker.run(timed)
+        finally:
+            if (meter := self.meter(Quota.REQUEST)) is not None:
+                charge_time(meter, took_ms)
 
     def hang_up(self) -> None:
         self._session.connection.close()
@@ -87,12 +136,26 @@ class ClientCall:
     def schedule(self, work: Callable[[], None]) -> None:
         self._session.share.run(work)
 
-    async def answer(self, route: Route, request: Any, meter: Meter | None) -> None:
-        charge = None if meter is None else partial(charge_time, meter)
-        await self._session.share.run_steps(self._handle(route, request), charge)
+    def abandon(self) -> None:
+        """The connection has closed."""
+        if self._pace is not None and self.droppable:
+            self._pace.abandon()
+        if (on_abandoned := self.on_abandoned) is not None:
+            self.on_abandoned = None
+            on_abandoned()
 
-    async def _handle(self, route: Route, request: Any) -> None:
+    def spawn(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Run it as a task, each step in this client's turn."""
+        self._session.member.tasks.spawn(self._run_in_turns(work))
+
+    async def answer(self, route: Route, request: Any) -> None:
         self.reply(await route.handle(self, request))
+
+    async def _run_in_turns(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        meter = self.meter(Quota.REQUEST)
+        charge = None if meter is None else partial(charge_time, meter)
+        with suppress(Abandoned):
+            await self._session.share.run_steps(work(), charge)
 
 
 def charge_time(meter: Meter, took_ms: float) -> None:

@@ -2,16 +2,19 @@
 
 import asyncio
 from collections import deque
+from functools import partial
 
-from ottla.api.route import DirectRoute
+from ottla.api.route import DirectRoute, Route
 from ottla.api.versions import unsupported_version_response
 from ottla.host.network import Connection
 from ottla.host.scheduler import Share
+from ottla.protocol.codec import TooManyElements
 from ottla.protocol.frames import MalformedFrame, decode_request, decode_request_header
 from ottla.protocol.messages.api_versions import ApiVersionsRequest
 from ottla.security.access import ANONYMOUS
 from ottla.security.quotas import Quota
-from ottla.server.client_call import ClientCall, charge_time
+from ottla.server.client_call import QUICK_ELEMENTS, ClientCall, charge_time
+from ottla.server.long_request import LongRequest
 from ottla.server.member import Member
 
 MAX_PIPELINED_CALLS = 256
@@ -28,8 +31,10 @@ class ClientSession:
         self.quotas = member.quotas
         self.stopwatch_ms = member.quotas.clock.stopwatch_ms
         self.access = member.authorizer.access(ANONYMOUS, connection.peer_host)
-        self.pipelining = False
-        self._member = member
+        self.member = member
+        self.closed = False
+        self._pipelining = False
+        self._long_request: LongRequest | None = None
         self._calls: deque[ClientCall] = deque()
         self._muted: asyncio.TimerHandle | None = None
         self._muted_until_ms = 0
@@ -40,46 +45,59 @@ class ClientSession:
 
     @principal.setter
     def principal(self, principal: str) -> None:
-        self.access = self._member.authorizer.access(principal, self.connection.peer_host)
+        self.access = self.member.authorizer.access(principal, self.connection.peer_host)
 
     @property
     def busy(self) -> bool:
         return bool(self._calls)
 
     def on_frame(self, frame: memoryview) -> bool:
+        if self._long_request is not None:
+            return self._long_request.take(frame)
         if self._muted is not None:
             return False
         header, position = decode_request_header(frame)
-        route = self._member.routes.get(header.api_key)
+        route = self.member.routes.get(header.api_key)
         pipelined = isinstance(route, DirectRoute) and route.pipelined
-        may_overlap = pipelined and self.pipelining and len(self._calls) < MAX_PIPELINED_CALLS
+        may_overlap = pipelined and self._pipelining and len(self._calls) < MAX_PIPELINED_CALLS
         if (self._calls and not may_overlap) or self.connection.queued_bytes > MAX_UNREAD_BYTES:
             return False
-        self.pipelining = pipelined
+        self._pipelining = pipelined
         if route is None or header.version not in route.versions:
             if header.api_key != ApiVersionsRequest.API_KEY:
                 raise MalformedFrame(
                     f"version {header.version} of API {header.api_key} is not served"
                 )
-            call = ClientCall(self, header, self._member.tallies[header.api_key])
+            call = ClientCall(self, header, self.member.tallies[header.api_key])
             self._calls.append(call)
             call.version = 0
             call.reply(unsupported_version_response())
             return True
-        call = ClientCall(self, header, self._member.tallies[header.api_key])
+        call = ClientCall(self, header, self.member.tallies[header.api_key])
         meter, since_ms = call.meter(Quota.REQUEST), 0.0
         if meter is not None:
             call.throttle(Quota.REQUEST, min(meter.delay_ms, self.quotas.step_ms))
             since_ms = self.stopwatch_ms()
-        request = decode_request(route.request_type, header.version, frame, position)
+        call.droppable = isinstance(route, Route)
         self._calls.append(call)
-        if isinstance(route, DirectRoute):
-            route.handle(call, request)
+        try:
+            request = decode_request(
+                route.request_type, header.version, frame, position, QUICK_ELEMENTS
+            )
+        except TooManyElements:
+            self._long_request = LongRequest(self, call, route, position, None)
         else:
-            self._member.tasks.spawn(call.answer(route, request, meter))
+            if isinstance(route, Route):
+                call.spawn(partial(call.answer, route, request))
+            elif (continuation := route.handle(call, request)) is not None:
+                self._long_request = LongRequest(self, call, route, position, continuation)
         if meter is not None:
             charge_time(meter, self.stopwatch_ms() - since_ms)
-        return True
+        return self._long_request is None or self._long_request.take(frame)
+
+    def end_long_request(self) -> None:
+        self._long_request = None
+        self.connection.resume()
 
     def mute(self, delay_ms: int) -> None:
         """Not every client pauses when it is told to."""
@@ -104,12 +122,13 @@ class ClientSession:
         self.connection.resume()
 
     def on_closed(self) -> None:
+        self.closed = True
         if self._muted is not None:
             self._muted.cancel()
         for call in self._calls:
-            if call.on_abandoned is not None:
-                call.on_abandoned()
-                call.on_abandoned = None
+            call.abandon()
+        if self._long_request is not None:
+            self._long_request.on_closed()
 
     def _unmute(self) -> None:
         self._muted = None

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ottla.api.lookup import Lookup
+from ottla.api.pacing import LongRequests
 from ottla.api.table import route_table
 from ottla.compaction.cleaner import Cleaner
 from ottla.config import BrokerConfig
@@ -40,6 +41,7 @@ from ottla.runtime.shards import Shards
 from ottla.security.access import Authorizer
 from ottla.security.quotas import Quotas
 from ottla.server.disk_failover import DiskFailover
+from ottla.server.frame_copies import FrameCopies
 from ottla.server.membership import Membership
 from ottla.server.tally import Tally
 from ottla.transactions.service import TransactionService
@@ -121,6 +123,10 @@ class Member:
             self.groups,
             self.transactions,
         )
+        self.worker = host.worker
+        self.long_requests = LongRequests(host.clock)
+        # Copies of frames wait for the worker, which needs the rest for the batch in hand.
+        self.frame_copies = FrameCopies(host.memory.decompression_bytes // 2)
         self.tallies = {key: Tally(route) for key, route in self.routes.items()}
         self.quorum.on_leadership.append(self._on_new_controller)
         view.subscribers.append(self._learn_addresses)

@@ -165,3 +165,36 @@ def test_standing_of_brokers_names_only_visible_topics(client, user, topics):
     for asker, expected in [(client, [True, True]), (user, [True, False])]:
         told = repr(asker.request(DescribeBrokersRequest()))
         assert [topic.name in told for topic in topics] == expected
+
+
+def test_list_of_all_topics_follows_each_clients_acls(client, new_user, new_topic):
+    """Ottla keeps the encoded list, so each question is asked twice, and by several clients."""
+
+    def listed(who, version=None, **fields):
+        request = MetadataRequest(topics=None, **fields)
+        first, second = (
+            {it.name: it for it in who.request(request, version).topics if it.name in names}
+            for _ in range(2)
+        )
+        assert first.keys() == second.keys()
+        return second
+
+    names = one, other = [new_topic(partitions=8).name for _ in range(2)]
+    reader, writer = new_user(), new_user()
+    add_acls(
+        client,
+        reading := allow(reader.principal, READ, TOPIC, one),
+        allow(writer.principal, WRITE, TOPIC, other),
+        allow(writer.principal, WRITE, TOPIC, one, host="192.0.2.1"),
+    )
+
+    for version in (1, 9, 12):
+        seen = [listed(who, version).keys() for who in (client, reader, writer)]
+        assert seen == [{one, other}, {one}, {other}]
+    for who, name, operation in (reader, one, READ), (writer, other, WRITE):
+        topic = listed(who, include_topic_authorized_operations=True)[name]
+        assert topic.topic_authorized_operations == 1 << operation | 1 << DESCRIBE
+        assert listed(who)[name].topic_authorized_operations == -(2**31)
+
+    remove_acls(client, reading)
+    assert listed(reader) == {}

@@ -49,7 +49,18 @@ def holds_safely(disk, partition, offset, value):
         (name for name in entries if name.endswith(SUFFIX) and name <= last_name), default=""
     )
     content = entries.get(name)
-    return content is not None and value in content.stored and value in content.cached
+    return content is not None and _has(content.stored, value) and _has(content.cached, value)
+
+
+def _has(segment, value):
+    if value in segment:
+        return True
+    with suppress(ApiError):
+        compressed = (
+            batch for header, batch in split_batches(bytes(segment)) if header.compression
+        )
+        return any(record.value == value for batch in compressed for record in read_records(batch))
+    return False
 
 
 def belongs_to(disk, partition):

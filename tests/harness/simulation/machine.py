@@ -12,6 +12,7 @@ from tests.harness.simulation.clients.base import CLIENT_PORT, host_of
 from tests.harness.simulation.disk import SimulatedDisk
 from tests.harness.simulation.loop import VirtualClock
 from tests.harness.simulation.network import Death
+from tests.harness.simulation.worker import SimulatedWorker
 
 DATA = Path("/data")
 QUORUM_LOG = DATA / METADATA_DIRECTORY / "quorum.log"
@@ -53,7 +54,7 @@ class Machine:
         self.name = host_of(node_id)
         self.disk = SimulatedDisk(world.new_random())
         self.clock = VirtualClock(world.scheduler, world.random.randrange(10**9))
-        self.broker = None
+        self.broker = self.worker = None
         self.refusal = None  # The error that the last process stopped with, if it was awaited.
         self.awaited_errors = ()
         self.retired = False  # Nothing starts it, and nothing waits for it.
@@ -100,7 +101,10 @@ class Machine:
         self._errors_before = self.disk.io_errors
         self._loop = world.new_loop(self, self._on_error)
         self._interface = world.network.attach(self.name, self._loop)
-        host = Host(self.clock, self.disk.attach(), self._interface, world.new_random())
+        self.worker = SimulatedWorker(self._random)
+        host = Host(
+            self.clock, self.disk.attach(), self._interface, world.new_random(), worker=self.worker
+        )
         self.broker = WatchedBroker(
             self.config, host, lambda member: world.note("broker starts", self, member)
         )

@@ -8,7 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ottla.protocol.codec import MAX_ELEMENTS
+from ottla.protocol.codec import (
+    ELEMENTS_PER_STEP,
+    MAX_ELEMENTS,
+    Encoded,
+    TooManyElements,
+    decode_struct_stepwise,
+    encode_elements_stepwise,
+)
 from ottla.protocol.frames import (
     MalformedFrame,
     RequestHeader,
@@ -18,6 +25,7 @@ from ottla.protocol.frames import (
     decode_struct,
     encode_request,
     encode_response,
+    encode_response_stepwise,
     encode_struct,
 )
 from ottla.protocol.messages import fetch, metadata, produce
@@ -51,6 +59,57 @@ def test_every_version_round_trips(message_type):
         for value in [message_type(), *(sample(random, message_type, version) for _ in range(4))]:
             encoded = b"skip" + encode_struct(value, version)
             assert decode_struct(message_type, version, encoded, position=4) == value
+
+
+def take(steps):
+    """The result, and the number of steps."""
+    count = 0
+    try:
+        while True:
+            next(steps)
+            count += 1
+    except StopIteration as finished:
+        return finished.value, count
+
+
+def test_steps_give_what_one_go_does():
+    random = Random(1)
+    for request_type in REQUESTS:
+        version = random.choice(request_type.VERSIONS)
+        request, response = (
+            sample(random, it, version) for it in (request_type, request_type.RESPONSE)
+        )
+        encoded = encode_struct(request, version)
+
+        assert take(decode_struct_stepwise(request_type, version, encoded, 0))[0] == request
+        assert take(encode_response_stepwise(response, version, 7))[0] == encode_response(
+            response, version, 7
+        )
+        if encoded:
+            with pytest.raises(MalformedFrame):
+                take(decode_struct_stepwise(request_type, version, encoded[:-1], 0))
+
+
+def test_elements_at_any_depth_count_towards_a_step_and_a_limit():
+    response = fetch_response(*[b""] * 10 * ELEMENTS_PER_STEP)
+
+    assert take(encode_response_stepwise(response, 12, 7))[1] >= 10
+    assert take(decode_struct_stepwise(type(response), 12, encode_struct(response, 12), 0))[1] >= 10
+    with pytest.raises(TooManyElements):
+        encode_response(response, 12, 7, max_elements=10 * ELEMENTS_PER_STEP)
+
+
+@pytest.mark.parametrize("version", [0, 8, 13])
+@pytest.mark.parametrize("length", [0, 3, 3000])
+def test_an_array_may_be_encoded_beforehand_and_is_shared_if_large(version, length):
+    topics = [metadata.MetadataResponseTopic(name=f"topic{number}") for number in range(length)]
+    data, _ = take(encode_elements_stepwise(metadata.MetadataResponse, version, topics))
+
+    parts = encode_response(metadata.MetadataResponse(topics=Encoded(length, data)), version, 7, 0)
+
+    plain = encode_response(metadata.MetadataResponse(topics=topics), version, 7)
+    assert b"".join(parts) == b"".join(plain)
+    assert any(part is data for part in parts) == (length == 3000)
 
 
 def test_a_field_that_the_version_lacks_is_left_out():

@@ -4,11 +4,14 @@ A batch is stored as it came, so whatever is accepted here every consumer must b
 That is why the framing is checked more strictly than the libraries would.
 """
 
+import threading
 import zlib
 from collections.abc import Callable
 from enum import IntEnum
+from io import BytesIO
 from struct import Struct
 from struct import error as StructError  # noqa: N812
+from typing import Any
 
 import cramjam
 
@@ -22,8 +25,8 @@ LARGEST_BATCH_BYTES = 2**31 - 1
 # Each block costs a turn of a Python loop. No client fills less of any block but the last.
 _MIN_BLOCK_BYTES = 1024
 
-# Clearing a new buffer for each batch would cost as much as decompressing into it.
-_SCRATCH = bytearray(1 << 20)
+_SCRATCH_BYTES = 1 << 20
+_GZIP_STEP_BYTES = 1 << 20
 
 _UNREADABLE = ErrorCode.UNKNOWN_SERVER_ERROR  # Kafka's code. Only the message says what is wrong.
 _GZIP_WINDOW_BITS = 16 + zlib.MAX_WBITS
@@ -42,6 +45,10 @@ _LZ4_CONTENT_CHECKSUM = 0x04
 _LZ4_DICTIONARY = 0x01
 _LZ4_BLOCK_SIZE = Struct("<I")
 
+_LZ4_HEADER = _LZ4_MAGIC + b"\x60\x40\x82"  # Independent blocks of 64 KiB; the header's checksum.
+_LZ4_BLOCK_BYTES = 64 * 1024
+_LZ4_UNCOMPRESSED = 0x80000000  # In a block's size.
+
 _LZ4_FAST_LEVEL = 9  # Kafka takes its fast compressor for this one, and else the thorough one.
 
 
@@ -53,6 +60,48 @@ class Compression(IntEnum):
     ZSTD = 4
 
 
+class Costly(Exception):
+    """The work would hold the event loop for too long. `job` does all of it, on any thread."""
+
+    def __init__(self, job: Callable[[], Any]) -> None:
+        self.job = job
+
+
+class _Scratch(threading.local):
+    """Clearing a new buffer for each batch would cost as much as decompressing into it."""
+
+    def __init__(self) -> None:
+        self.buffer = bytearray(_SCRATCH_BYTES)
+
+
+_scratch = _Scratch()
+
+
+def compresses_quickly(codec: Compression, level: int | None, size_bytes: int) -> bool:
+    """Whether it takes about a millisecond at most."""
+    match codec:
+        case Compression.GZIP:
+            return size_bytes <= 16 << 10
+        case Compression.ZSTD:
+            return size_bytes <= (128 << 10 if (level or 3) <= 3 else 4 << 10)
+        case Compression.LZ4 if level not in (None, _LZ4_FAST_LEVEL):
+            return size_bytes <= 4 << 10
+    return size_bytes <= 1 << 20
+
+
+def decompress_quickly(
+    codec: int, data: memoryview, max_bytes: int = LARGEST_BATCH_BYTES
+) -> bytes | None:
+    """None if it takes more than about a millisecond, or fails. `decompress` then tells which."""
+    quick_bytes = 256 << 10 if codec == Compression.GZIP else _SCRATCH_BYTES
+    if codec and len(data) > quick_bytes:
+        return None
+    try:
+        return decompress(codec, data, min(quick_bytes, max_bytes))
+    except ApiError:
+        return None
+
+
 def compress(codec: Compression, data: Buffer, level: int | None = None) -> bytes:
     match codec:
         case Compression.NONE:
@@ -62,10 +111,7 @@ def compress(codec: Compression, data: Buffer, level: int | None = None) -> byte
         case Compression.SNAPPY:
             return _compress_snappy(memoryview(data))
         case Compression.LZ4:
-            level = 1 if level in (None, _LZ4_FAST_LEVEL) else max(level or 0, 3)
-            compressor = cramjam.lz4.Compressor(level, content_checksum=False, block_linked=False)
-            compressor.compress(bytes(data))
-            return bytes(compressor.finish())
+            return _compress_lz4(memoryview(data), level)
         case Compression.ZSTD:
             return bytes(cramjam.zstd.compress(data, level=level or 3))
 
@@ -103,11 +149,19 @@ def _check_size(size_bytes: int, max_bytes: int) -> None:
 def _decompress_gzip(data: memoryview, max_bytes: int) -> bytes:
     # Not cramjam, which inflates all of a gzip stream before it looks at the size of the output.
     inflater = zlib.decompressobj(_GZIP_WINDOW_BITS)
-    records = inflater.decompress(data, max_bytes + 1)
-    _check_size(len(records), max_bytes)
+    records = BytesIO()  # Unlike zlib's own buffer, it becomes bytes without a second copy.
+    for start in range(0, len(data), _GZIP_STEP_BYTES):
+        rest: Buffer = data[start : start + _GZIP_STEP_BYTES]
+        while piece := inflater.decompress(rest, min(max_bytes + 1, _GZIP_STEP_BYTES)):
+            _check_size(records.tell() + records.write(piece), max_bytes)
+            if inflater.eof:
+                break
+            rest = inflater.unconsumed_tail
+        if inflater.unused_data:
+            break
     if not inflater.eof or inflater.unused_data:
         raise ValueError("the stream does not end where the batch does")
-    return records
+    return records.getvalue()
 
 
 def _compress_snappy(data: memoryview) -> bytes:
@@ -120,21 +174,38 @@ def _compress_snappy(data: memoryview) -> bytes:
 
 def _decompress_snappy(data: memoryview, max_bytes: int) -> bytes:
     if data[: len(_XERIAL_MAGIC)] != _XERIAL_MAGIC:
-        _check_size(cramjam.snappy.decompress_raw_len(data), max_bytes)
-        return bytes(cramjam.snappy.decompress_raw(data))
-    records = bytearray()
+        _check_size(size := cramjam.snappy.decompress_raw_len(data), max_bytes)
+        return _decompress_into(cramjam.snappy.decompress_raw_into, data, size)
+    records = BytesIO()
     position = len(_XERIAL_HEADER)
     for _ in range(max_bytes // _MIN_BLOCK_BYTES + 1):
         if position == len(data):
-            return bytes(records)
+            return records.getvalue()
         start = position + _XERIAL_BLOCK_SIZE.size
         position = start + _XERIAL_BLOCK_SIZE.unpack_from(data, position)[0]
         if position > len(data):
             raise ValueError("a block runs past the end")
         block = data[start:position]
-        _check_size(len(records) + cramjam.snappy.decompress_raw_len(block), max_bytes)
-        records += memoryview(cramjam.snappy.decompress_raw(block))
+        _check_size(records.tell() + cramjam.snappy.decompress_raw_len(block), max_bytes)
+        records.write(memoryview(cramjam.snappy.decompress_raw(block)))
     raise ValueError("too many blocks")
+
+
+def _compress_lz4(data: memoryview, level: int | None) -> bytes:
+    """Block by block, since the library's frame compressor keeps the GIL."""
+    fast = level in (None, _LZ4_FAST_LEVEL)
+    options: dict[str, Any] = (
+        {} if fast else {"mode": "high_compression", "compression": max(level or 0, 3)}
+    )
+    framed = bytearray(_LZ4_HEADER)
+    for start in range(0, len(data), _LZ4_BLOCK_BYTES):
+        plain = data[start : start + _LZ4_BLOCK_BYTES]
+        block = bytes(cramjam.lz4.compress_block(plain, store_size=False, **options))
+        if len(block) < len(plain):
+            framed += _LZ4_BLOCK_SIZE.pack(len(block)) + block
+        else:
+            framed += _LZ4_BLOCK_SIZE.pack(len(plain) | _LZ4_UNCOMPRESSED) + plain
+    return bytes(framed + _LZ4_BLOCK_SIZE.pack(0))
 
 
 def _check_lz4_frame(data: memoryview, max_bytes: int) -> None:
@@ -150,7 +221,7 @@ def _check_lz4_frame(data: memoryview, max_bytes: int) -> None:
         (size,) = _LZ4_BLOCK_SIZE.unpack_from(data, position)
         if size == 0:
             break
-        position += overhead + (size & 0x7FFFFFFF)  # The top bit marks an uncompressed block.
+        position += overhead + (size & ~_LZ4_UNCOMPRESSED)
     else:
         raise ValueError("too many blocks")
     if position + (8 if flags & _LZ4_CONTENT_CHECKSUM else 4) != len(data):
@@ -158,20 +229,29 @@ def _check_lz4_frame(data: memoryview, max_bytes: int) -> None:
 
 
 def _decompress_growing(
-    decompress_into: Callable[[memoryview, bytearray], int], data: memoryview, max_bytes: int
+    decompress_into: Callable[[memoryview, memoryview], int], data: memoryview, max_bytes: int
 ) -> bytes:
     """Only a fixed buffer bounds these codecs, and their frames need not state a size."""
-    capacity = max(min(8 * len(data), MAX_DECOMPRESSED_BYTES), len(data), len(_SCRATCH))
+    capacity = max(min(8 * len(data), MAX_DECOMPRESSED_BYTES), len(data), _SCRATCH_BYTES)
     while True:
         capacity = min(capacity, max_bytes)
-        output = _SCRATCH if capacity == len(_SCRATCH) else bytearray(capacity)
         try:
-            size = decompress_into(data, output)
+            return _decompress_into(decompress_into, data, capacity)
         except cramjam.DecompressionError as error:
             if "failed to write whole buffer" not in str(error):
                 raise
-        else:
-            return memoryview(output)[:size].tobytes()
-        del output
         _check_size(capacity + 1, max_bytes)
         capacity = max(min(8 * capacity, MAX_DECOMPRESSED_BYTES), 2 * capacity)
+
+
+def _decompress_into(
+    decompress_into: Callable[[memoryview, memoryview], int], data: memoryview, capacity: int
+) -> bytes:
+    if capacity <= _SCRATCH_BYTES:
+        room = memoryview(_scratch.buffer)[:capacity]
+        return room[: decompress_into(data, room)].tobytes()
+    records = BytesIO(bytes(capacity))  # It becomes bytes without a second copy.
+    with records.getbuffer() as room:
+        size = decompress_into(data, room)
+    records.truncate(size)
+    return records.getvalue()

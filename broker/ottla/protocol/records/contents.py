@@ -1,12 +1,13 @@
 """The records inside a batch, for the few places that read or write them one by one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from ottla.protocol.codec import Buffer
 from ottla.protocol.codec.writer import write_varint
 from ottla.protocol.errors import ApiError, ErrorCode
-from ottla.protocol.records.compression import decompress
+from ottla.protocol.records.compression import Costly, decompress, decompress_quickly
 from ottla.protocol.records.header import (
     HEADER_BYTES,
     MAGIC,
@@ -44,10 +45,21 @@ def read_records(batch: Buffer) -> Iterator[Record]:
         yield record
 
 
-def first_record_since(batch: Buffer, timestamp_ms: int, offset: int) -> tuple[int, int] | None:
-    """The offset and time of a stored batch's first record that is before neither."""
+Search = Callable[[Buffer, int, int], tuple[int, int] | None]
+
+
+def first_record_since(
+    batch: Buffer, timestamp_ms: int, offset: int, quickly: bool = False
+) -> tuple[int, int] | None:
+    """The offset and time of a stored batch's first record that is before neither.
+
+    With `quickly`, it raises Costly rather than decompress for long.
+    """
     header = read_header(batch)
-    data = decompress(header.compression, memoryview(batch)[HEADER_BYTES : header.size_bytes])
+    payload = memoryview(batch)[HEADER_BYTES : header.size_bytes]
+    data = (decompress_quickly if quickly else decompress)(header.compression, payload)
+    if data is None:
+        raise Costly(partial(first_record_since, bytes(batch), timestamp_ms, offset))
     stamped = header.has_log_append_time
     least_ms = _INT64_MIN if stamped else timestamp_ms - header.base_timestamp_ms
     if least_ms > _INT64_MAX or header.max_timestamp_ms < timestamp_ms:

@@ -1,5 +1,8 @@
 """What a leader checks and corrects in a producer's batch before storing it."""
 
+from collections.abc import Callable
+from functools import partial
+
 import msgspec
 
 from ottla.protocol.codec import Buffer
@@ -7,8 +10,11 @@ from ottla.protocol.errors import ApiError, ErrorCode
 from ottla.protocol.records.compression import (
     MAX_DECOMPRESSED_BYTES,
     Compression,
+    Costly,
     compress,
+    compresses_quickly,
     decompress,
+    decompress_quickly,
 )
 from ottla.protocol.records.header import (
     COMPRESSION_MASK,
@@ -53,9 +59,26 @@ class InvalidRecords(ApiError):
         self.record_errors = record_errors
 
 
+Validated = tuple[BatchHeader, bytearray | memoryview]
+Validate = Callable[[Buffer, BatchRules, int], Validated]
+
+
+def validate_quickly(batch: Buffer, rules: BatchRules, now_ms: int) -> Validated:
+    """As `validate_batch`, but raises Costly rather than compress or decompress for long."""
+    return validate_batch(batch, rules, now_ms, True)
+
+
+def with_append_time(validated: Validated, now_ms: int) -> Validated:
+    """For a batch that has waited since it was validated, while others were appended."""
+    header, stored = validated
+    if header.has_log_append_time:
+        header = write_header(stored, msgspec.structs.replace(header, max_timestamp_ms=now_ms))
+    return header, stored
+
+
 def validate_batch(
-    batch: Buffer, rules: BatchRules, now_ms: int
-) -> tuple[BatchHeader, bytearray | memoryview]:
+    batch: Buffer, rules: BatchRules, now_ms: int, quickly: bool = False
+) -> Validated:
     """The batch to store, ready for `stamp`, with its header. Raises ApiError.
 
     A writable batch is corrected in place and returned, unless it has to be recompressed.
@@ -63,8 +86,21 @@ def validate_batch(
     view = memoryview(batch)
     header = _checked_header(view, rules)
     codec = header.attributes & COMPRESSION_MASK
-    # Even uncompressed records are copied: compiled code indexes only `bytes` directly.
-    records = _decompressed(header, view, rules) if codec else view[HEADER_BYTES:].tobytes()
+    records: bytes | None
+    if not codec:
+        # Even uncompressed records are copied: compiled code indexes only `bytes` directly.
+        records = view[HEADER_BYTES:].tobytes()
+    elif quickly:
+        records = decompress_quickly(codec, view[HEADER_BYTES:], rules.max_decompressed_batch_bytes)
+    else:
+        records = _decompressed(header, view, rules)
+    target = None if rules.compression == codec else rules.compression
+    if records is None or (
+        quickly
+        and target is not None
+        and not compresses_quickly(target, rules.compression_level, len(records))
+    ):
+        raise Costly(partial(validate_batch, batch, rules, now_ms))
     # Some clients leave the header's own maximum at -1, or get it wrong.
     max_timestamp_ms = _check_records(header, records, rules, now_ms)
 
@@ -73,12 +109,11 @@ def validate_batch(
         attributes |= LOG_APPEND_TIME
         max_timestamp_ms = now_ms
     stored: bytearray | memoryview
-    if rules.compression is not None and rules.compression != codec:
-        attributes = attributes & ~COMPRESSION_MASK | rules.compression
-        stored = bytearray(HEADER_BYTES) + compress(
-            rules.compression, records, rules.compression_level
-        )
-        _check_size(len(stored), rules)
+    if target is not None:
+        attributes = attributes & ~COMPRESSION_MASK | target
+        records = compress(target, records, rules.compression_level)
+        _check_size(HEADER_BYTES + len(records), rules)
+        stored = bytearray(HEADER_BYTES) + records
     else:
         stored = bytearray(view) if view.readonly else view
     if attributes != header.attributes or max_timestamp_ms != header.max_timestamp_ms:
