@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ottla.config import BrokerConfig
 from ottla.host import Host
-from ottla.log.identity import IDENTITY, METADATA_DIRECTORY
+from ottla.log.identity import IDENTITY, METADATA_DIRECTORY, DataDirectoryError
 from ottla.server.broker import Broker
 from ottla.server.membership import Replaced
 from tests.harness.simulation.clients.base import CLIENT_PORT, host_of
@@ -164,10 +164,11 @@ class Machine:
     def _on_error(self, error):
         """What nothing catches ends a real process. A broken disk or removal is a reason."""
         self._tell(f"stops on {error!r}")
+        cause = error.__context__ if isinstance(error, DataDirectoryError) else error
         if isinstance(error, self.awaited_errors):
             self.refusal = error
             self._end(Death.EXIT)
-        elif isinstance(error, OSError) and self._is_reason_to_stop(error.errno):
+        elif isinstance(cause, OSError) and self._is_reason_to_stop(cause.errno):
             self._world.note("stops on a disk error", self)
             self._exit_and_restart()
         elif isinstance(error, Replaced) and self.node_id in self._world.dismissed:
