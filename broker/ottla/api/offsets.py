@@ -300,7 +300,9 @@ def _all_offsets(
     shard: GroupShard, group_id: str, require_stable: bool
 ) -> list[OffsetFetchResponseTopics]:
     topics: dict[TopicKey, list[OffsetFetchResponsePartitions]] = {}
-    for partition, committed in shard.offsets(group_id).items():
+    for partition, committed in (
+        it for page in shard.offset_pages(group_id) for it in page.items()
+    ):
         fetched = _fetch(shard, group_id, partition, require_stable)
         topics.setdefault(TopicKey(partition.topic, committed.topic_id), []).append(fetched)
     return [

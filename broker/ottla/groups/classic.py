@@ -1,14 +1,17 @@
 """The classic group protocol: which requests a group accepts, and which start a rebalance."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Set
+from dataclasses import dataclass
 from uuid import UUID
+
+from msgspec.structs import replace
 
 from ottla.groups import embedded
 from ottla.groups.deadlines import Now
 from ottla.groups.group import Group, GroupState
 from ottla.groups.members import Member
 from ottla.groups.rebalance import Context, JoinReply, Rebalancer, SyncReply
-from ottla.protocol.errors import ApiError, ErrorCode, MalformedFrame
+from ottla.protocol.errors import ApiError, ErrorCode
 from ottla.protocol.messages.heartbeat import HeartbeatRequest
 from ottla.protocol.messages.join_group import JoinGroupRequest, JoinGroupResponse
 from ottla.protocol.messages.leave_group import MemberIdentity
@@ -57,6 +60,7 @@ class ClassicGroup:
         self.group = group
         self.rebalancer = Rebalancer(group, context)
         self._max_size = context.config.group_max_size
+        self._last_decoded: tuple[list[bytes], set[str] | None] | None = None
 
     @property
     def id(self) -> str:
@@ -65,6 +69,15 @@ class ClassicGroup:
     @property
     def is_vacant(self) -> bool:
         return self.group.state is GroupState.EMPTY and not self.rebalancer.pending_ids
+
+    def subscribed_topics(self) -> Set[str] | None:
+        """None if they may be anything."""
+        if self.group.members and self.group.protocol_type != embedded.PROTOCOL_TYPE:
+            return None
+        subscriptions = self.group.subscriptions()
+        if self._last_decoded is None or self._last_decoded[0] != subscriptions:
+            self._last_decoded = subscriptions, embedded.topics_in(subscriptions)
+        return self._last_decoded[1]
 
     def resume(self, now: Now) -> None:
         """Carry on from a stored generation, giving each member a whole session to find us."""
@@ -241,10 +254,7 @@ class ClassicGroup:
         """
         if self.group.protocol_type != embedded.PROTOCOL_TYPE:
             return None
-        try:
-            return set(embedded.read_subscription(self.group.metadata_of(member)).topics)
-        except MalformedFrame:
-            return None
+        return embedded.topics_in([self.group.metadata_of(member)])
 
     def _store_or_swap_back(self, old: Member, new: Member, now: Now) -> None:
         try:

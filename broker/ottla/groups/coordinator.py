@@ -14,24 +14,23 @@ from msgspec import Struct
 from ottla.config import BrokerConfig
 from ottla.groups import embedded, records, retention
 from ottla.groups.classic import ClassicGroup, Join
-from ottla.groups.consumer import describe, migration
+from ottla.groups.cleanup import Cleanup
+from ottla.groups.consumer import migration
 from ottla.groups.consumer import records as consumer_records
 from ottla.groups.consumer.catalog import Catalog
 from ottla.groups.consumer.protocol import Beat, ConsumerGroup
-from ottla.groups.consumer.roster import Epochs, Member, Roster
-from ottla.groups.consumer.steps import Steps
+from ottla.groups.consumer.roster import Epochs, Member
 from ottla.groups.deadlines import Awaited, Deadlines, Now, Wait
-from ottla.groups.group import Group
+from ottla.groups.group import Group, GroupState
 from ottla.groups.offsets import Offsets, OffsetStore, TopicPartition
 from ottla.groups.rebalance import Context, JoinReply, SyncReply
+from ottla.groups.registry import AnyGroup, Registry
 from ottla.metadata.image import ClusterImage
-from ottla.protocol import NO_UUID
 from ottla.protocol.errors import ApiError, ErrorCode
 from ottla.protocol.messages.consumer_group_heartbeat import ConsumerGroupHeartbeatResponse
 from ottla.protocol.messages.heartbeat import HeartbeatRequest
 from ottla.protocol.messages.join_group import JoinGroupResponse
 from ottla.protocol.messages.leave_group import MemberIdentity
-from ottla.protocol.messages.list_groups import ListedGroup
 from ottla.protocol.messages.offset_commit import OffsetCommitRequest
 from ottla.protocol.messages.offsets_topic import GroupMetadataKey, OffsetCommitKey
 from ottla.protocol.messages.sync_group import SyncGroupRequest
@@ -39,11 +38,6 @@ from ottla.protocol.messages.txn_offset_commit import TxnOffsetCommitRequest
 from ottla.runtime.batches import check_size
 from ottla.runtime.patterns import compile_pattern
 from ottla.runtime.shards import KeyValue
-
-# A group with any number of offsets can be deleted, a batch of this size at a time.
-TOMBSTONE_BATCH_BYTES = 256 << 10
-
-AnyGroup = ClassicGroup | ConsumerGroup
 
 
 class Summary(Struct, frozen=True, gc=False):
@@ -67,11 +61,11 @@ class Coordinator:
         self._config = config
         self._append = append
         self._deadlines = Deadlines()
-        self._context = Context(config, self._deadlines, append)
+        context = Context(config, self._deadlines, append)
         self._catalog = Catalog(image, self._deadlines, config.enforces_acls)
-        self._groups: dict[str, AnyGroup] = {}
+        self.groups = Registry(context, self._catalog)
+        self._cleanup = Cleanup(context, self._catalog, self.groups, self.offsets)
         self._replay = consumer_records.Replay()
-        self._deleted_topic_ids: set[UUID] = set()
 
     def replay(self, key: bytes | None, value: bytes | None, producer_id: int = -1) -> None:
         match records.decode_key(key):
@@ -86,38 +80,36 @@ class Coordinator:
                     self.offsets.propose(producer_id, group_id, partition, offset)
             case GroupMetadataKey(group=group_id):
                 if value is not None:
-                    self._add(records.decode_group(group_id, value))
+                    self.groups.add_classic(records.decode_group(group_id, value))
+                    self.groups.close(group_id)
                 else:
-                    self._groups.pop(group_id, None)
+                    self.groups.remove(group_id)
             case None if key is not None:
                 self._replay.take(key, value)
 
-    def resume(self, now: Now) -> None:
-        """Begin to serve what was replayed."""
-        for group in self._groups.values():
-            assert isinstance(group, ClassicGroup)
-            group.resume(now)
-        for group_id, epochs, members in self._replay.finish():
-            self._add_consumer_group(group_id, epochs, members, now)
+    def finish_replay(self, now: Callable[[], Now]) -> Iterator[None]:
+        """Put the groups together, in short steps. Appends nothing."""
+        yield from self._replay.finish(self._restore_consumer_group)
         for group_id in self.offsets.group_ids():
-            if group_id not in self._groups:
-                self._add(Group(group_id))
-        for group_id in list(self._groups):
+            self.groups.ensure(group_id)
+            yield
+        for group_id in list(self.groups.vacant):
+            self._cleanup.review(group_id, now())
+            yield
+
+    def resume(self, now: Now) -> None:
+        """Begin to serve what was replayed. The members' sessions start here."""
+        for group_id, group in list(self.groups.open_groups.items()):
+            (group if isinstance(group, ClassicGroup) else group.steps).resume(now)
             self._review(group_id, now)
         self._catalog.search(now)
 
-    def listings(self) -> list[ListedGroup]:
-        return [
-            each.group.listing()
-            if isinstance(each, ClassicGroup)
-            else describe.listing(each.roster)
-            for each in self._groups.values()
-        ]
-
-    def group_ids(self) -> list[str]:
-        return list(self._groups)
+    def stop(self) -> None:
+        self._cleanup.stop()
 
     def summary(self, group_id: str) -> Summary | None:
+        if vacant := self.groups.vacant.get(group_id):
+            return Summary(GroupState.EMPTY.value, 0, vacant.epoch)
         if classic := self.group(group_id):
             return Summary(classic.state.value, len(classic.members), classic.generation)
         if consumers := self.consumer_group(group_id):
@@ -126,11 +118,11 @@ class Coordinator:
         return None
 
     def group(self, group_id: str) -> Group | None:
-        group = self._groups.get(group_id)
+        group = self.groups.get(group_id)
         return group.group if isinstance(group, ClassicGroup) else None
 
     def consumer_group(self, group_id: str) -> ConsumerGroup | None:
-        group = self._groups.get(group_id)
+        group = None if self.groups.is_classic(group_id) else self.groups.get(group_id)
         return group if isinstance(group, ConsumerGroup) else None
 
     def join(self, join: Join, reply: JoinReply, now: Now) -> None:
@@ -146,9 +138,10 @@ class Coordinator:
                 if request.member_id:
                     raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID)
                 consumers.steps.dissolve()
-                self._add(Group(group_id, emptied_at_ms=consumers.roster.epochs.assigned_at_ms))
-            if not request.member_id and group_id not in self._groups:
-                self._add(Group(group_id))
+                emptied_at_ms = consumers.roster.epochs.assigned_at_ms
+                self.groups.add_classic(Group(group_id, emptied_at_ms=emptied_at_ms))
+            if not request.member_id:
+                self.groups.ensure(group_id)
             with self._changing(group_id, now) as group:
                 if isinstance(group, ClassicGroup):
                     group.join(join, reply, now)
@@ -172,7 +165,7 @@ class Coordinator:
         (group if isinstance(group, ClassicGroup) else group.guests).heartbeat(request, now)
 
     def leave(self, group_id: str, leavers: list[MemberIdentity], now: Now) -> list[ErrorCode]:
-        if group_id not in self._groups:
+        if group_id not in self.groups:
             return [ErrorCode.UNKNOWN_MEMBER_ID] * len(leavers)
         with self._changing(group_id, now) as group:
             return (group if isinstance(group, ClassicGroup) else group.guests).leave(leavers, now)
@@ -227,8 +220,7 @@ class Coordinator:
         with self._changing(group_id, now, ErrorCode.GROUP_ID_NOT_FOUND) as group:
             if group.group.members if isinstance(group, ClassicGroup) else group.roster.members:
                 raise ApiError(ErrorCode.NON_EMPTY_GROUP)
-            self._delete_offsets(group_id, self.offsets.partitions(group_id))
-            self._delete(group)
+            self._cleanup.delete_group(group)
 
     def delete_offsets(self, group_id: str, asked: Sequence[TopicPartition], now: Now) -> set[str]:
         """Returns the topics whose offsets stay, because members subscribe to them."""
@@ -238,41 +230,35 @@ class Coordinator:
                 raise ApiError(ErrorCode.NON_EMPTY_GROUP)
             in_use = retention.topics_in_use(group)
             kept = {topic for topic, _ in asked if in_use is None or topic in in_use}
-            stored = self.offsets.partitions(group_id)
-            doomed = [each for each in asked if each in stored and each.topic not in kept]
-            self._delete_offsets(group_id, doomed)
+            stored = (each for each in asked if self.offsets.has(group_id, each))
+            self._cleanup.delete_offsets(group_id, (it for it in stored if it.topic not in kept))
             return kept
 
     def topics_changed(self, created: Collection[str], deleted: Collection[UUID], now: Now) -> None:
         """Appends nothing: groups notice at their next heartbeat, and offsets go on a timer."""
         self._catalog.topics_changed(created, now)
         if deleted:
-            self._deleted_topic_ids.update(deleted)
-            self._deadlines.set(Wait("", Awaited.PURGE), now.ms)
+            self._cleanup.on_topics_deleted(deleted, now)
 
     def next_check_ms(self) -> int | None:
         """When to call `expire`. Any other call may bring that time forward."""
         return self._deadlines.next_check_ms()
 
-    def expire(self, now: Now) -> None:
-        while wait := self._deadlines.pop_due(now.ms):
-            if wait.awaited is Awaited.MATCHING:
-                self._catalog.search(now)
-            elif wait.awaited is Awaited.PURGE:
-                self._purge_deleted_topics(now)
-            else:
-                with self._changing(wait.group_id, now) as group:
-                    self._on_deadline(group, wait, now)
+    def expire(self, now: Now) -> bool:
+        """Take one short step of what is due. False if nothing was."""
+        if (wait := self._deadlines.pop_due(now.ms)) is None:
+            return False
+        if wait.awaited is Awaited.MATCHING:
+            self._catalog.search(now)
+        elif wait.awaited is Awaited.CLEANUP:
+            self._cleanup.step(now)
+        else:
+            with self._changing(wait.group_id, now) as group:
+                self._on_deadline(group, wait, now)
+        return True
 
     def _on_deadline(self, group: AnyGroup, wait: Wait, now: Now) -> None:
-        if wait.awaited in (Awaited.REUSE, Awaited.RETENTION):
-            retention_ms = self._config.offsets_retention_minutes * 60_000
-            expired = retention.expired_offsets(group, self.offsets, retention_ms, now.wall_ms)
-            with suppress(ApiError):  # What stays gets another deadline.
-                self._delete_offsets(group.id, expired)
-                if group.is_vacant and group.id not in self.offsets:
-                    self._delete(group)
-        elif isinstance(group, ConsumerGroup):
+        if isinstance(group, ConsumerGroup):
             group.steps.on_timeout(wait, now)
         elif wait.awaited is Awaited.HEARTBEAT:
             group.rebalancer.on_heartbeat_timeout(wait.member_id, now)
@@ -282,30 +268,10 @@ class Coordinator:
             assert wait.awaited is Awaited.SYNCS
             group.rebalancer.on_sync_timeout(now)
 
-    def _purge_deleted_topics(self, now: Now) -> None:
-        """What this misses is never shown, for its topic id, and expires like any other offset."""
-        deleted, self._deleted_topic_ids = self._deleted_topic_ids, set()
-        topics = self._catalog.image.topics
-        for group_id in self.offsets.group_ids():
-            doomed = [
-                partition
-                for partition, committed in self.offsets.committed(group_id).items()
-                if partition not in self.offsets.pending(group_id)
-                and (
-                    committed.topic_id in deleted
-                    or (committed.topic_id == NO_UUID and partition.topic not in topics)
-                )
-            ]
-            if doomed:
-                with self._changing(group_id, now), suppress(ApiError):
-                    self._delete_offsets(group_id, doomed)
-
     def _ensure_group(self, group_id: str, epoch: int) -> None:
-        """Offsets that come from no member make a group of their own."""
-        if group_id not in self._groups:
-            if epoch >= 0:
-                raise ApiError(ErrorCode.GROUP_ID_NOT_FOUND)
-            self._add(Group(group_id))
+        if epoch >= 0 and group_id not in self.groups:
+            raise ApiError(ErrorCode.GROUP_ID_NOT_FOUND)
+        self.groups.ensure(group_id)
 
     def _append_offsets(
         self, group_id: str, offsets: Offsets, producer: tuple[int, int] | None = None
@@ -316,30 +282,15 @@ class Coordinator:
             batch = [records.offset_record(group_id, *each) for each in offsets.items()]
             self._append(batch, producer)
 
-    def _delete_offsets(self, group_id: str, partitions: Collection[TopicPartition]) -> None:
-        doomed = list(partitions)
-        record_bytes = len(group_id.encode()) + 300  # With the longest name of a topic.
-        step = TOMBSTONE_BATCH_BYTES // record_bytes
-        for batch in (doomed[start : start + step] for start in range(0, len(doomed), step)):
-            self._append([records.offset_tombstone(group_id, each) for each in batch])
-            for partition in batch:
-                self.offsets.delete(group_id, partition)
-
-    def _add(self, group: Group) -> ClassicGroup:
-        self._groups[group.id] = classic = ClassicGroup(group, self._context)
-        return classic
-
-    def _add_consumer_group(
-        self, group_id: str, epochs: Epochs, members: Mapping[str, Member], now: Now
+    def _restore_consumer_group(
+        self, group_id: str, epochs: Epochs, members: Mapping[str, Member]
     ) -> None:
-        roster = Roster(group_id, epochs, self._catalog)
-        roster.apply(members)
-        self._groups[group_id] = group = ConsumerGroup(Steps(roster, self._context, self._catalog))
-        group.steps.resume(now)
+        self.groups.add_consumers(group_id, epochs, members)
+        self.groups.close(group_id)
 
     def _found_consumer_group(self, group_id: str, instance_id: str | None, now: Now) -> None:
         """A new one, or in one batch the successor of a classic group."""
-        classic = self._groups.get(group_id)
+        classic = self.groups.get(group_id)
         assert not isinstance(classic, ConsumerGroup)
         former = Group(group_id) if classic is None else classic.group
         epochs, members = migration.upgraded(former, instance_id, self._config, self._catalog.image)
@@ -350,27 +301,28 @@ class Coordinator:
         self._append(batch)
         if classic is not None:
             classic.rebalancer.dissolve()
-        self._add_consumer_group(group_id, epochs, members, now)
+        self.groups.add_consumers(group_id, epochs, members).steps.resume(now)
 
-    def _find(self, group_id: str, missing: ErrorCode = ErrorCode.UNKNOWN_MEMBER_ID) -> AnyGroup:
-        if group_id not in self._groups:
-            raise ApiError(missing)
-        return self._groups[group_id]
+    def _find(self, group_id: str) -> AnyGroup:
+        """For requests that only a member can make, and that leave it a member."""
+        if (group := self.groups.open_groups.get(group_id)) is None:
+            raise ApiError(ErrorCode.UNKNOWN_MEMBER_ID)
+        return group
 
     @contextmanager
     def _changing(
         self, group_id: str, now: Now, missing: ErrorCode = ErrorCode.UNKNOWN_MEMBER_ID
     ) -> Iterator[AnyGroup]:
         """For whatever can change a group's members or offsets."""
-        group = self._find(group_id, missing)
+        if (group := self.groups.open(group_id)) is None:
+            raise ApiError(missing)
         try:
             yield group
         finally:
             self._review(group_id, now)
 
     def _review(self, group_id: str, now: Now, may_append: bool = True) -> None:
-        """A group with neither members nor offsets is shown as empty for a while, then deleted."""
-        group = self._groups.get(group_id)
+        group = self.groups.open_groups.get(group_id)
         if (
             may_append
             and isinstance(group, ConsumerGroup)
@@ -379,24 +331,5 @@ class Coordinator:
             with suppress(ApiError):  # Its members are served as they were.
                 successor = migration.downgraded(group.roster, self._catalog.image)
                 group.steps.dissolve([records.group_record(successor, now.wall_ms)])
-                group = self._add(successor)
-                group.resume(now)
-        has_offsets = group_id in self.offsets
-        is_unused = group is not None and group.is_vacant and not has_offsets
-        if is_unused and isinstance(group, ClassicGroup) and group.group.generation == 0:
-            del self._groups[group_id]  # It never had a member, so nothing of it is stored.
-            is_unused = False
-        for awaited, is_needed in ((Awaited.REUSE, is_unused), (Awaited.RETENTION, has_offsets)):
-            wait = Wait(group_id, awaited)
-            if not is_needed:
-                self._deadlines.cancel(wait)
-            elif wait not in self._deadlines:
-                self._deadlines.set(wait, now.ms + self._config.offsets_retention_check_interval_ms)
-
-    def _delete(self, group: AnyGroup) -> None:
-        if isinstance(group, ConsumerGroup):
-            group.steps.dissolve()
-        else:
-            self._append([records.group_tombstone(group.id)])
-            group.rebalancer.dissolve()
-        del self._groups[group.id]
+                self.groups.add_classic(successor).resume(now)
+        self._cleanup.review(group_id, now)

@@ -4,6 +4,8 @@ import heapq
 from enum import IntEnum, auto
 from typing import NamedTuple
 
+from msgspec import Struct
+
 
 class Now(NamedTuple):
     ms: int  # Monotonic, for deadlines.
@@ -16,14 +18,12 @@ class Awaited(IntEnum):
     SYNCS = auto()
     SESSION = auto()  # The heartbeat of a consumer group's member.
     PROGRESS = auto()  # Such a member giving up partitions, or its join or sync if it is classic.
-    REUSE = auto()  # Of a group that has neither members nor offsets.
-    RETENTION = auto()  # The next look for expired offsets.
     # These two belong to no group.
     MATCHING = auto()  # The next slice of matching patterns against topics.
-    PURGE = auto()  # Of the offsets of deleted topics.
+    CLEANUP = auto()  # The next step of deleting offsets and groups.
 
 
-class Wait(NamedTuple):
+class Wait(Struct, frozen=True, order=True, gc=False):
     group_id: str
     awaited: Awaited
     member_id: str = ""

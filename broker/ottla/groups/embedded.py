@@ -24,6 +24,23 @@ def read_subscription(metadata: bytes) -> ConsumerProtocolSubscription:
     return _read(ConsumerProtocolSubscription, metadata)
 
 
+def topics_in(subscriptions: Iterable[bytes]) -> set[str] | None:
+    """None if a subscription is malformed."""
+    topics: set[str] = set()
+    known_start = None
+    for metadata in subscriptions:
+        # Members mostly list the same topics, and a large group would decode megabytes of them.
+        if known_start is None or not metadata.startswith(known_start):
+            try:
+                names = read_subscription(metadata).topics
+            except MalformedFrame:
+                return None
+            topics.update(names)
+            # The version, the number of topics, and each topic behind its length.
+            known_start = metadata[: 2 + 4 + 2 * len(names) + len("".join(names).encode())]
+    return topics
+
+
 def read_assignment(assignment: bytes) -> ConsumerProtocolAssignment:
     """Raises MalformedFrame."""
     if not assignment:

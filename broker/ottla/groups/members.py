@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ottla.groups.identity import check_identity
 
 
-@dataclass(slots=True)
-class Member:
+class Member(Struct, gc=False):
     id: str
     instance_id: str | None  # Set for a static member (KIP-345).
     client_id: str
@@ -30,7 +30,7 @@ class Members:
     def __init__(self) -> None:
         self._by_id: dict[str, Member] = {}
         self._id_by_instance: dict[str, str] = {}
-        self._supporters: Counter[str] = Counter()
+        self._supporters: dict[str, int] = {}
 
     def __len__(self) -> int:
         return len(self._by_id)
@@ -56,7 +56,8 @@ class Members:
 
     def add(self, member: Member) -> None:
         self._by_id[member.id] = member
-        self._supporters.update(member.protocols.keys())
+        for name in member.protocols:
+            self._supporters[name] = self._supporters.get(name, 0) + 1
         if member.instance_id is not None:
             self._id_by_instance[member.instance_id] = member.id
 
@@ -73,7 +74,7 @@ class Members:
         """The first of these protocols that every member supports, except perhaps `ignored`."""
         for name in protocols:
             excused = ignored is not None and name not in ignored.protocols
-            if self._supporters[name] + excused == len(self):
+            if self._supporters.get(name, 0) + excused == len(self):
                 return name
         return None
 

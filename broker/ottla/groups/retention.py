@@ -2,31 +2,21 @@
 
 from collections.abc import Container
 
-from ottla.groups import embedded
 from ottla.groups.classic import ClassicGroup
 from ottla.groups.consumer.protocol import ConsumerGroup
 from ottla.groups.group import GroupState
-from ottla.groups.offsets import OffsetStore, TopicPartition
-from ottla.protocol.errors import MalformedFrame
+from ottla.groups.offsets import Offsets, TopicPartition
 
 
 def topics_in_use(group: ClassicGroup | ConsumerGroup) -> Container[str] | None:
     """What the members subscribe to, or None if that may be anything."""
     if isinstance(group, ConsumerGroup):
         return group.roster.subscribed_topics()
-    if group.group.members and group.group.protocol_type != embedded.PROTOCOL_TYPE:
-        return None
-    topics: set[str] = set()
-    for metadata in group.group.subscriptions():
-        try:
-            topics.update(embedded.read_subscription(metadata).topics)
-        except MalformedFrame:
-            return None
-    return topics
+    return group.subscribed_topics()
 
 
 def expired_offsets(
-    group: ClassicGroup | ConsumerGroup, offsets: OffsetStore, retention_ms: int, wall_ms: int
+    group: ClassicGroup | ConsumerGroup, offsets: Offsets, retention_ms: int, wall_ms: int
 ) -> list[TopicPartition]:
     """Counted from the commit, or from when the last member left if that is later (KIP-211).
 
@@ -40,12 +30,10 @@ def expired_offsets(
         emptied_at_ms = 0
     else:
         return []
-    pending = offsets.pending(group.id)
     old = [
         partition
-        for partition, committed in offsets.committed(group.id).items()
-        if partition not in pending
-        and (
+        for partition, committed in offsets.items()
+        if (
             max(committed.committed_at_ms, emptied_at_ms) + retention_ms <= wall_ms
             if committed.expires_at_ms is None
             else committed.expires_at_ms <= wall_ms

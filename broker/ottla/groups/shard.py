@@ -1,7 +1,7 @@
 """Runs one coordinator: gives it the time, and keeps its replies back until they are committed."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -31,6 +31,7 @@ from ottla.protocol.messages.list_groups import ListedGroup
 from ottla.protocol.messages.offset_commit import OffsetCommitRequest
 from ottla.protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
 from ottla.protocol.messages.txn_offset_commit import TxnOffsetCommitRequest
+from ottla.runtime.background import Background
 from ottla.runtime.shards import KeyValue, ShardJournal
 from ottla.security.access import Access
 
@@ -47,11 +48,14 @@ class GroupShard:
 
     _journal: ShardJournal
 
-    def __init__(self, host: Host, config: BrokerConfig, view: MetadataView) -> None:
+    def __init__(
+        self, host: Host, config: BrokerConfig, view: MetadataView, background: Background
+    ) -> None:
         self._host = host
+        self._background = background
         self._config = config
         self._view = view
-        self._coordinator = Coordinator(config, self._append, lambda: view.image)
+        self._coordinator = self._new_coordinator()
         self._serving = False
         self._partition_count = 0
         self._held: dict[asyncio.Future[Any], None] = {}
@@ -70,6 +74,9 @@ class GroupShard:
         else:
             self._coordinator.offsets.end_transaction(producer_id, committed)
 
+    def finish_replay(self) -> Iterator[None]:
+        return self._coordinator.finish_replay(self._now)
+
     def start(self, journal: ShardJournal) -> None:
         self._journal = journal
         self._serving = True
@@ -82,12 +89,18 @@ class GroupShard:
             self._view.subscribers.remove(self._on_metadata)
         self._serving = False
         self._cancel_timer()
+        # The coordinator and this object refer to each other, and a full collection may be far off.
+        # What is read from here on is never sent, since `committed` fails.
+        self._coordinator.stop()
+        self._coordinator = self._new_coordinator()
         for held in self._held:
             if not held.done():
                 held.set_result(None)
 
     async def committed(self) -> None:
         """Wait until all that can be read from this shard by now is committed."""
+        if not self._serving:
+            raise ApiError(ErrorCode.NOT_COORDINATOR)
         await self._journal.committed()
 
     async def join(
@@ -145,16 +158,17 @@ class GroupShard:
         return len(metadata.encode("utf-16-le")) // 2 <= self._config.offset_metadata_max_bytes
 
     def listings(self) -> list[ListedGroup]:
-        return self._coordinator.listings()
+        groups = self._coordinator.groups
+        return [listed for each in groups.ids() if (listed := groups.listing(each))]
 
     def group_ids(self) -> list[str]:
-        return self._coordinator.group_ids()
+        return self._coordinator.groups.ids()
 
     def summary(self, group_id: str) -> Summary | None:
         return self._coordinator.summary(group_id)
 
     def committed_partitions(self, group_id: str) -> list[TopicPartition]:
-        return list(self._coordinator.offsets.committed(group_id))
+        return [each for page in self._coordinator.offsets.pages(group_id) for each in page]
 
     def consumer_group_topics(self, group_id: str) -> set[str]:
         """What the members subscribe to. Empty for a classic group."""
@@ -176,24 +190,33 @@ class GroupShard:
 
     def offset(self, group_id: str, partition: TopicPartition) -> CommittedOffset | None:
         """None too if the offset belongs to a topic that has been deleted since."""
-        committed = self._coordinator.offsets.committed(group_id).get(partition)
-        topic = self._view.image.topics.get(partition.topic)
-        if committed is None or topic is None:
-            return None
-        if committed.topic_id == NO_UUID:
-            return committed._replace(topic_id=topic.id)
-        return committed if committed.topic_id == topic.id else None
+        return self._if_current(partition, self._coordinator.offsets.get(group_id, partition))
 
-    def offsets(self, group_id: str) -> Offsets:
-        return {
-            partition: committed
-            for partition in self._coordinator.offsets.committed(group_id)
-            if (committed := self.offset(group_id, partition))
-        }
+    def offset_pages(self, group_id: str) -> Iterator[Offsets]:
+        """The caller may pause between two pages."""
+        for page in self._coordinator.offsets.pages(group_id):
+            yield {
+                partition: current
+                for partition, committed in page.items()
+                if (current := self._if_current(partition, committed))
+            }
 
     def is_unstable(self, group_id: str, partition: TopicPartition) -> bool:
         """Whether an open transaction has written an offset for the partition."""
         return partition in self._coordinator.offsets.pending(group_id)
+
+    def _new_coordinator(self) -> Coordinator:
+        return Coordinator(self._config, self._append, lambda: self._view.image)
+
+    def _if_current(
+        self, partition: TopicPartition, committed: CommittedOffset | None
+    ) -> CommittedOffset | None:
+        topic = self._view.image.topics.get(partition.topic)
+        if committed is None or topic is None:
+            return None
+        if committed.topic_id.int == topic.id.int:
+            return committed
+        return committed._replace(topic_id=topic.id) if committed.topic_id == NO_UUID else None
 
     def _on_metadata(self, records: Sequence[MetadataRecord] | None) -> None:
         image = self._view.image
@@ -213,8 +236,8 @@ class GroupShard:
         now_ms = self._host.clock.wall_ms()
         expires_at_ms = None if retention_ms == -1 else min(now_ms + retention_ms, LONG_MAX)
         return {
-            partition: committed._replace(committed_at_ms=now_ms, expires_at_ms=expires_at_ms)
-            for partition, committed in offsets.items()
+            partition: CommittedOffset(topic_id, offset, epoch, metadata, now_ms, expires_at_ms)
+            for partition, (topic_id, offset, epoch, metadata, _, _) in offsets.items()
         }
 
     def _append(self, records: Sequence[KeyValue], producer: tuple[int, int] | None = None) -> None:
@@ -254,29 +277,44 @@ class GroupShard:
         await self.committed()
         return result
 
+    def _now(self) -> Now:
+        return Now(self._host.clock.now_ms(), self._host.clock.wall_ms())
+
     def _decide(self, decision: Callable[[Now], T]) -> T:
-        now = Now(self._host.clock.now_ms(), self._host.clock.wall_ms())
+        now = self._now()
         try:
             return decision(now)
         finally:
-            due_ms = self._coordinator.next_check_ms()
-            if due_ms is None or not self._serving:
-                self._cancel_timer()
-            elif self._timer_due_ms is None or due_ms < self._timer_due_ms:
-                self._cancel_timer()
-                self._timer_due_ms = due_ms
-                fire = partial(self._on_timer, max(due_ms, now.ms))
-                self._timer = self._host.clock.call_later(due_ms - now.ms, fire)
+            self._set_timer(now)
 
-    def _on_timer(self, expected_at_ms: int) -> None:
-        if self._host.clock.now_ms() - expected_at_ms >= STALL_MS:
-            self._timer = self._host.clock.call_later(STALL_MS, self._expire)
-        else:
-            self._expire()
+    def _set_timer(self, now: Now) -> None:
+        due_ms = self._coordinator.next_check_ms()
+        if due_ms is None or not self._serving:
+            self._cancel_timer()
+        elif self._timer_due_ms is None or due_ms < self._timer_due_ms:
+            self._cancel_timer()
+            self._timer_due_ms = due_ms
+            fire = partial(self._on_timer, max(due_ms, now.ms))
+            self._timer = self._host.clock.call_later(due_ms - now.ms, fire)
 
-    def _expire(self) -> None:
-        self._cancel_timer()
-        self._decide(self._coordinator.expire)
+    def _on_timer(self, expected_at_ms: int | None = None) -> None:
+        self._background.add(self._expire(expected_at_ms))
+
+    def _expire(self, expected_at_ms: int | None) -> Iterator[None]:
+        """The timer stays set meanwhile, so that requests start no second run."""
+        while self._serving:
+            now = self._now()
+            if expected_at_ms is not None and now.ms - expected_at_ms >= STALL_MS:
+                self._cancel_timer()
+                self._timer_due_ms = expected_at_ms
+                self._timer = self._host.clock.call_later(STALL_MS, self._on_timer)
+                return
+            if not self._coordinator.expire(now):
+                self._cancel_timer()
+                self._set_timer(now)
+                return
+            expected_at_ms = now.ms
+            yield
 
     def _cancel_timer(self) -> None:
         if self._timer is not None:

@@ -23,7 +23,7 @@ class StoredBatch(Struct, array_like=True, frozen=True, gc=False):
 
 class Producer(Struct, array_like=True, gc=False):
     epoch: int
-    batches: list[StoredBatch]
+    batches: tuple[StoredBatch, ...]  # The garbage collector would go on visiting a list.
     # Counted up, not read off the clock: a jump of that must not make a retry look new.
     silent_ms: int = 0
     last_timestamp_ms: int = -1
@@ -85,30 +85,28 @@ class Producers(Struct, array_like=True):
     def note(self, header: BatchHeader, marker: Marker | None = None) -> None:
         producer = self.by_id.pop(header.producer_id, None)
         if producer is None:
-            producer = Producer(header.producer_epoch, [])
+            producer = Producer(header.producer_epoch, ())
             if len(self.by_id) >= MAX_PRODUCERS:
                 self._forget(next(iter(self.by_id)))
         elif producer.epoch != header.producer_epoch:
-            producer.epoch, producer.batches = header.producer_epoch, []
+            producer.epoch, producer.batches = header.producer_epoch, ()
         self.by_id[header.producer_id] = producer
         producer.silent_ms, producer.last_timestamp_ms = 0, header.max_timestamp_ms
         if marker is not None:
             producer.marker_offset, producer.decision = header.base_offset, -1
             producer.coordinator_epoch = marker.coordinator_epoch
         elif header.base_sequence >= 0:  # A coordinator's own batches have none.
-            producer.batches.append(
-                StoredBatch(
-                    header.base_sequence,
-                    header.last_sequence,
-                    header.base_offset,
-                    header.end_offset,
-                    header.max_timestamp_ms,
-                )
+            batch = StoredBatch(
+                header.base_sequence,
+                header.last_sequence,
+                header.base_offset,
+                header.end_offset,
+                header.max_timestamp_ms,
             )
-            del producer.batches[:-BATCHES_REMEMBERED]
+            producer.batches = (*producer.batches[1 - BATCHES_REMEMBERED :], batch)
 
     def age(self, elapsed_ms: int, limit_ms: int, in_transaction: Container[int]) -> None:
-        for producer_id, producer in list(self.by_id.items()):
+        for producer_id, producer in self.by_id.copy().items():
             if producer.silent_ms >= limit_ms and producer_id not in in_transaction:
                 self._forget(producer_id)
             producer.silent_ms += elapsed_ms
@@ -117,11 +115,11 @@ class Producers(Struct, array_like=True):
         """What a replica needs to know that will copy the log from this offset on."""
         by_id = {}
         for producer_id, producer in self.by_id.items():
-            batches = [batch for batch in producer.batches if batch.end_offset <= offset]
+            batches = tuple(batch for batch in producer.batches if batch.end_offset <= offset)
             if not batches and producer.batches and (first := producer.batches[0].first_sequence):
                 # Those that it copies may be cut off again. This matches no retry, and tells
                 # which sequence then comes next.
-                batches = [StoredBatch(-1, first - 1, -1, offset, -1)]
+                batches = (StoredBatch(-1, first - 1, -1, offset, -1),)
             if batches or 0 <= producer.marker_offset < offset:
                 by_id[producer_id] = replace(producer, batches=batches, decision=-1)
         return Producers(by_id, self.has_forgotten)

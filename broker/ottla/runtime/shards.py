@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial
 from typing import Generic, Protocol, TypeVar
 
@@ -12,10 +12,11 @@ from ottla.host.tasks import Tasks
 from ottla.metadata.view import MetadataView
 from ottla.protocol.errors import ApiError, ErrorCode
 from ottla.protocol.hashing import partition_for
-from ottla.protocol.records import read_records, split_batches
+from ottla.protocol.records import BatchHeader, read_records, split_batches
 from ottla.protocol.records.markers import read_marker
 from ottla.replication.leader import Leader
 from ottla.replication.replicas import Replicas
+from ottla.runtime.background import Background
 from ottla.runtime.batches import encode_batch
 
 logger = logging.getLogger(__name__)
@@ -54,6 +55,9 @@ class Shard(Protocol):
 
     def end_transaction(self, producer_id: int, committed: bool) -> None:
         """Take a marker, stored or just appended."""
+
+    def finish_replay(self) -> Iterator[None]:
+        """Prepare to serve, in short steps. Markers may still arrive between them."""
 
     def start(self, journal: ShardJournal) -> None:
         """All is loaded: begin to serve."""
@@ -134,6 +138,7 @@ class Shards(Generic[S]):
         self._topic = topic
         self._new_shard = new_shard
         self._commit_timeout_ms = commit_timeout_ms
+        self.background = Background(host.clock)
         self._loading: dict[int, asyncio.Task[object]] = {}
         self._loaded: dict[int, S] = {}
         replicas.on_leadership[topic] = self._on_leadership
@@ -174,21 +179,26 @@ class Shards(Generic[S]):
                 try:
                     wanted = offset, log.end_offset, LOAD_SLICE_BYTES, True
                     data = self._host.disk.promptly(log.read, *wanted)
-                    offset = _replay(shard, _in_memory(data))
+                    batches = list(split_batches(_in_memory(data)))
+                    await self.background.run(_replay(shard, batches))
+                    offset = batches[-1][0].end_offset
                 except Uncached as missed:
                     await missed.load()
                 except (ApiError, OSError) as error:
                     logger.warning("Cannot load %s-%d yet: %s", self._topic, index, error)
                     await self._host.clock.sleep(LOAD_RETRY_MS)
-                await asyncio.sleep(0)
+            leader.on_marker = shard.end_transaction
+            await self.background.run(self._start(index, shard, leader))
         except asyncio.CancelledError:
             shard.stop()
             raise
         finally:
             log.readers -= 1
+
+    def _start(self, index: int, shard: S, leader: Leader) -> Iterator[None]:
+        yield from shard.finish_replay()
         del self._loading[index]
         self._loaded[index] = shard
-        leader.on_marker = shard.end_transaction
         shard.start(PartitionJournal(self._host, leader, self._commit_timeout_ms))
 
 
@@ -201,9 +211,7 @@ def _in_memory(data: bytes | FileRange) -> bytes:
         data.release()
 
 
-def _replay(shard: Shard, data: bytes) -> int:
-    """Returns the offset after the last batch."""
-    batches = list(split_batches(data))
+def _replay(shard: Shard, batches: list[tuple[BatchHeader, memoryview]]) -> Iterator[None]:
     for header, batch in batches:
         if header.is_control:
             shard.end_transaction(header.producer_id, read_marker(header, batch).committed)
@@ -212,4 +220,4 @@ def _replay(shard: Shard, data: bytes) -> int:
         producer_id = header.producer_id if header.is_transactional else -1
         for record in read_records(batch):
             shard.replay(record.key, record.value, producer_id)
-    return batches[-1][0].end_offset
+            yield

@@ -100,13 +100,13 @@ class Member:
             faults,
         )
         peers.on_disowned = self.membership.on_disowned
-        self.groups = Shards(
+        self.groups: Shards[GroupShard] = Shards(
             host,
             tasks,
             view,
             replicas,
             OFFSETS_TOPIC,
-            lambda: GroupShard(host, config, view),
+            lambda: GroupShard(host, config, view, self.groups.background),
             config.offsets_commit_timeout_ms,
         )
         self.transactions = TransactionService(config, host, tasks, view, replicas, peers, channel)

@@ -22,7 +22,7 @@ from ottla.transactions.messages import CallBroker, Enlist, Enlisted
 PATIENCE_MS = 1000
 RETRY_MS = 25
 
-_STRANGER = ProducerState(-1, [])
+_STRANGER = ProducerState(-1, ())
 _PASSING = (
     ErrorCode.NOT_COORDINATOR,
     ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,

@@ -145,7 +145,7 @@ class HangingTransactions:
 
     def _abort(self, hanging: Unverified) -> None:
         producer_id, leader = hanging.producer_id, hanging.leader
-        known = leader.log.contents.producers.by_id.get(producer_id, Producer(0, []))
+        known = leader.log.contents.producers.by_id.get(producer_id, Producer(0, ()))
         marker = Marker(producer_id, known.epoch, False, max(known.coordinator_epoch, 0))
         with suppress(ApiError):  # Too few replicas are in sync: the next check tries again.
             self._markers.append(leader, marker)

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -78,6 +78,10 @@ class TransactionShard:
 
     def end_transaction(self, producer_id: int, committed: bool) -> None:
         """Nothing in this log is written in a transaction."""
+
+    def finish_replay(self) -> Iterator[None]:
+        """Each record was a whole transaction, so nothing is left to put together."""
+        return iter(())
 
     def start(self, journal: ShardJournal) -> None:
         self._journal = journal

@@ -49,7 +49,8 @@ class DecisionTime(NamedTuple):
     wall_ms: int  # By that coordinator's clock.
 
 
-class Transaction(Struct, frozen=True):
+# Untracked, since a coordinator keeps each id for a week, and collections would walk them all.
+class Transaction(Struct, frozen=True, gc=False):
     id: str
     producer_id: int
     epoch: int

@@ -12,6 +12,7 @@ from ottla.host import Host
 from ottla.metadata.view import MetadataView
 from ottla.protocol.errors import ApiError, ErrorCode
 from ottla.protocol.messages.heartbeat import HeartbeatRequest
+from ottla.runtime.background import Background
 from ottla.security.access import ANONYMOUS, Authorizer
 from tests.unit.groups.world import CONFIG, GROUP, join_request, sync_request
 
@@ -92,11 +93,12 @@ class Broker:
         )
 
     def load(self, records):
-        self.shard = GroupShard(
-            Host(self.clock, None, None, Random(len(records))), CONFIG, self.view
-        )
+        host = Host(self.clock, None, None, Random(len(records)))
+        self.shard = GroupShard(host, CONFIG, self.view, Background(self.clock))
         for key, value in records:
             self.shard.replay(key, value)
+        for _ in self.shard.finish_replay():
+            pass
         self.journal = ManualJournal(records)
         self.shard.start(self.journal)
 

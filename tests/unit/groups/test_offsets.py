@@ -1,11 +1,14 @@
 """Offsets in transactions, and how offsets end."""
 
 from random import Random
+from uuid import UUID
 
 import pytest
 
 from ottla.config import BrokerConfig
-from ottla.groups.offsets import CommittedOffset, OffsetStore, TopicPartition
+from ottla.groups.offsets import PAGE_OFFSETS, CommittedOffset, OffsetStore, TopicPartition
+from ottla.groups.packed_offsets import PackedOffsets
+from ottla.protocol import NO_UUID
 from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages.offset_commit import OffsetCommitRequest
 from ottla.protocol.messages.txn_offset_commit import TxnOffsetCommitRequest
@@ -72,7 +75,7 @@ def test_open_transaction_holds_off_expiry_and_its_abort_leaves_nothing(world):
 
     world.coordinator.end_transaction(7, False, world.now)
     world.wait(MINUTE_MS)
-    assert (world.coordinator.listings(), world.coordinator.next_check_ms()) == ([], None)
+    assert (world.coordinator.groups.ids(), world.coordinator.next_check_ms()) == ([], None)
 
 
 def test_offsets_of_no_member_expire_one_by_one(world):
@@ -86,7 +89,7 @@ def test_offsets_of_no_member_expire_one_by_one(world):
 
     world.wait(5 * MINUTE_MS)
     world.fail_over()
-    assert world.coordinator.listings() == []
+    assert world.coordinator.groups.ids() == []
 
 
 @pytest.mark.parametrize("kind", [Consumer, ClassicConsumer])
@@ -104,7 +107,7 @@ def test_retention_of_a_subscribed_topic_starts_when_the_last_member_leaves(worl
     assert stored(world) == [ORDERS]
 
     world.wait(MINUTE_MS)
-    assert world.coordinator.listings() == []
+    assert world.coordinator.groups.ids() == []
     assert not any(dict(world.log).values())
 
 
@@ -141,3 +144,82 @@ def test_retention_is_set_in_minutes():
     config = BrokerConfig.from_properties({"offsets.retention.minutes": "525600"})
 
     assert config.offsets_retention_minutes == 525_600
+
+
+def test_store_agrees_with_a_dict_whatever_is_committed_and_deleted():
+    ids = [NO_UUID, ORDERS_ID, UUID(int=2)]
+    for random in map(Random, range(20)):
+        store, model = OffsetStore(), {"a": {}, "b": {}}
+        for _ in range(500):
+            group_id = random.choice("ab")
+            index = random.choice([0, 1, 2, 3, -1, 2**31 - 1, -(2**31)])
+            partition = TopicPartition(random.choice("xyz"), index)
+            if random.random() < 0.3:
+                store.delete(group_id, partition)
+                model[group_id].pop(partition, None)
+            else:
+                model[group_id][partition] = committed = CommittedOffset(
+                    random.choice(ids),
+                    random.choice([-1, 0, 2**63 - 1]),
+                    random.choice([-1, 2**31 - 1]),
+                    random.choice(["", "\0", "é"]) * random.choice([1, 1, 2, 300]),
+                    random.randrange(2**42),
+                    random.choice([None, None, 0, 2**63 - 1]),
+                )
+                store.set(group_id, partition, committed)
+            assert store.get(group_id, partition) == model[group_id].get(partition)
+            assert {each: store.committed(each) for each in model} == model
+            for topic_id in ids:
+                topics = store.topics_with_id(topic_id)
+                assert {(each.name, it) for each in topics for it in each.group_ids} == {
+                    (key.topic, it)
+                    for it, offsets in model.items()
+                    for key, committed in offsets.items()
+                    if committed.topic_id == topic_id
+                }
+
+
+def test_metadata_that_keeps_changing_its_size_takes_no_more_room():
+    packed = PackedOffsets(GROUP)
+
+    for number in range(10_000):
+        packed.set(number % 10, (number, -1, "x" * (number % 97), 0, None))
+
+    assert len(packed.extras) < 10 * 97 * 3
+
+
+def test_large_group_expires_in_short_steps_and_keeps_what_is_committed_meanwhile(world):
+    partitions = [TopicPartition("orders", index) for index in range(3 * PAGE_OFFSETS)]
+    commit(world, *partitions)
+    world.ms += 10 * MINUTE_MS
+
+    world.coordinator.expire(world.now)
+    assert stored(world) == partitions[PAGE_OFFSETS:]
+
+    commit(world, partitions[0], partitions[-1])
+    world.wait(0)
+    world.fail_over()
+    assert stored(world) == [partitions[0], partitions[-1]]
+
+
+def test_deleting_a_topic_costs_nothing_for_groups_that_do_not_read_it(world):
+    commit(world, ORDERS, AUDIT)
+    for number in range(1000):
+        request = OffsetCommitRequest(group_id=str(number))
+        world.coordinator.commit(request, position(5), world.now)
+
+    world.delete_topic("audit")
+    steps = sum(iter(lambda: world.coordinator.expire(world.now), False))
+
+    assert stored(world) == [ORDERS]
+    assert steps <= 3
+
+
+def test_offsets_without_a_topic_id_go_only_with_their_own_topic(world):
+    offsets = {each: CommittedOffset(NO_UUID, 5, -1, "") for each in (ORDERS, AUDIT)}
+    world.coordinator.commit(OffsetCommitRequest(group_id=GROUP), offsets, world.now)
+
+    world.delete_topic("orders")
+    world.wait(0)
+
+    assert stored(world) == [AUDIT]

@@ -108,7 +108,7 @@ def play(seed):
     assert all(wants(each, topics[key[0]].name) for each in consumers for key in each.owned)
 
     world.wait(86_400_000)
-    assert (world.coordinator.listings(), world.coordinator.next_check_ms()) == ([], None)
+    assert (world.coordinator.groups.ids(), world.coordinator.next_check_ms()) == ([], None)
     assert not any(dict(world.log).values())
 
 

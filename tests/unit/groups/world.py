@@ -92,6 +92,8 @@ class World:
         self.coordinator = Coordinator(self.config, self._append, lambda: self.image)
         for key, value in self.log:
             self.coordinator.replay(key, value)
+        for _ in self.coordinator.finish_replay(lambda: self.now):
+            pass
         self.coordinator.resume(self.now)
 
     def compact(self, random):

@@ -4,7 +4,7 @@ Two keys hold the epochs, and three more each member. Compaction leaves only the
 key, so a group is put together from those alone, whatever their order.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from ottla.groups.consumer.holding import Holding, by_topic
@@ -76,17 +76,22 @@ class Replay:
         elif framing.type_of_key(key) in _KEYS:
             self._values[key] = value
 
-    def finish(self) -> Iterator[tuple[str, Epochs, dict[str, Member]]]:
-        groups: dict[str, dict[tuple[Any, str], bytes]] = {}
-        for raw_key, value in self._values.items():
-            key = framing.decode_key(_KEYS[framing.type_of_key(raw_key)], raw_key)
-            groups.setdefault(key.group_id, {})[type(key), getattr(key, "member_id", "")] = value
+    def finish(self, restore: Callable[[str, Epochs, dict[str, Member]], None]) -> Iterator[None]:
+        """Hand each group to `restore`, in short steps."""
+        groups: dict[str, dict[tuple[int, str], bytes]] = {}
+        while self._values:
+            raw_key, value = self._values.popitem()
+            kind = framing.type_of_key(raw_key)
+            key = framing.decode_key(_KEYS[kind], raw_key)
+            groups.setdefault(key.group_id, {})[kind, getattr(key, "member_id", "")] = value
+            yield
         self._values = {}
-        for group_id, values in groups.items():
-            epoch = _value(stored.ConsumerGroupMetadataValue, values.get((_EPOCH, "")))
+        while groups:
+            group_id, values = groups.popitem()
+            epoch = _value(stored.ConsumerGroupMetadataValue, values.get((_EPOCH.RECORD_TYPE, "")))
             assignment = _value(
                 stored.ConsumerGroupTargetAssignmentMetadataValue,
-                values.get((_ASSIGNMENT_EPOCH, "")),
+                values.get((_ASSIGNMENT_EPOCH.RECORD_TYPE, "")),
             )
             epochs = Epochs(
                 epoch.epoch,
@@ -94,17 +99,23 @@ class Replay:
                 assignment.assignment_epoch,
                 assignment.assignment_timestamp,
             )
-            member_ids = sorted(member_id for kind, member_id in values if kind is _PROFILE)
-            yield group_id, epochs, {each: _member(each, values) for each in member_ids}
+            members = {}
+            for member_id in sorted(each for kind, each in values if kind == _PROFILE.RECORD_TYPE):
+                members[member_id] = _member(member_id, values)
+                yield
+            restore(group_id, epochs, members)
+            yield
 
 
-def _member(member_id: str, values: Mapping[tuple[Any, str], bytes]) -> Member:
-    said = _value(stored.ConsumerGroupMemberMetadataValue, values[_PROFILE, member_id])
+def _member(member_id: str, values: Mapping[tuple[int, str], bytes]) -> Member:
+    said = _value(stored.ConsumerGroupMemberMetadataValue, values[_PROFILE.RECORD_TYPE, member_id])
     target = _value(
-        stored.ConsumerGroupTargetAssignmentMemberValue, values.get((_TARGET, member_id))
+        stored.ConsumerGroupTargetAssignmentMemberValue,
+        values.get((_TARGET.RECORD_TYPE, member_id)),
     )
     held = _value(
-        stored.ConsumerGroupCurrentMemberAssignmentValue, values.get((_HOLDING, member_id))
+        stored.ConsumerGroupCurrentMemberAssignmentValue,
+        values.get((_HOLDING.RECORD_TYPE, member_id)),
     )
     classic = None
     if joined := said.classic_member_metadata:

@@ -58,7 +58,8 @@ class Roster:
         self._catalog = catalog
         self._id_by_instance: dict[str, str] = {}
         self._held: set[PartitionKey] = set()
-        self._topics: Counter[str] = Counter()
+        # Each list of topics with its number of members, who all share this one copy of it.
+        self._subscriptions: dict[frozenset[str], tuple[frozenset[str], int]] = {}
         self._regexes: Counter[str] = Counter()
         # For each pattern, which topics the member that last used it may see. It is not stored.
         self._may_describe: dict[str, Callable[[str], bool]] = {}
@@ -103,7 +104,7 @@ class Roster:
 
     def subscribed_topics(self) -> set[str] | None:
         """None while a pattern is being matched."""
-        names = set(self._topics)
+        names: set[str] = set().union(*self._subscriptions)
         for regex in self._regexes:
             if (matches := self.matches(regex)) is None:
                 return None
@@ -135,32 +136,30 @@ class Roster:
             if new is None:
                 continue
             if old is None or new.profile is not old.profile:
-                self._index(new.id, new.profile)
+                new = new._replace(profile=self._index(new.id, new.profile))
             if old is None or new.holding is not old.holding:
                 self._held.update(new.holding.partitions())
             self.members[new.id] = new
 
-    def _index(self, member_id: str, profile: Profile) -> None:
+    def _index(self, member_id: str, profile: Profile) -> Profile:
         self.classic_members += profile.classic is not None
-        self._topics.update(profile.topics)
+        topics, members = self._subscriptions.get(profile.topics, (profile.topics, 0))
+        self._subscriptions[topics] = topics, members + 1
         if profile.regex:
             self._regexes[profile.regex] += 1
         if profile.instance_id is not None:
             self._id_by_instance[profile.instance_id] = member_id
+        return profile._replace(topics=topics)
 
     def _unindex(self, profile: Profile) -> None:
         self.classic_members -= profile.classic is not None
-        for name in profile.topics:
-            _count_down(self._topics, name)
+        topics, members = self._subscriptions.pop(profile.topics)
+        if members > 1:
+            self._subscriptions[topics] = topics, members - 1
         if profile.regex:
-            _count_down(self._regexes, profile.regex)
-            if profile.regex not in self._regexes:
+            self._regexes[profile.regex] -= 1
+            if not self._regexes[profile.regex]:
+                del self._regexes[profile.regex]
                 self._may_describe.pop(profile.regex, None)
         if profile.instance_id is not None:
             del self._id_by_instance[profile.instance_id]
-
-
-def _count_down(counts: Counter[str], key: str) -> None:
-    counts[key] -= 1
-    if not counts[key]:
-        del counts[key]
