@@ -80,7 +80,7 @@ class Broker:
             route.request_type: route
             for route in (
                 *groups.routes(self),
-                *consumer_groups.routes(self),
+                *consumer_groups.routes(CONFIG, self),
                 *group_listing.routes(self),
                 *group_deletion.routes(self, self.view),
                 *offsets.routes(self, self.view, None),
