@@ -333,3 +333,16 @@ async def test_a_transaction_that_has_lost_records_cannot_commit(world, cluster,
 
     assert await producer.end(commit=True) != ErrorCode.NONE
     assert await stable(cluster, orders) == []
+
+
+@story(brokers=3)
+async def test_a_marker_is_synced_whatever_flush_messages_says(world, cluster):
+    payments = await cluster.create("payments", on=cluster.machines, flush_messages=1000)
+    await cluster.write(payments, b"first")
+    producer = await cluster.start_transactor(bumps=True)
+    await commit(producer, (payments, b"paid"))
+    assert await stable(cluster, payments) == [b"first", b"paid"]
+    assert [each.replica(payments).log.synced_offset for each in cluster.machines] == [3, 3, 3]
+
+    await cluster.write(payments, b"not waited for")
+    assert cluster.leader(payments).replica(payments).log.synced_offset == 3

@@ -109,6 +109,7 @@ class Log:
         self._had_namesake = had_namesake
         self._rules = batch_rules(config)
         self._notice_due = False
+        self._marker_end_offset = 0  # Of the last marker, where `flush.messages` is above 1.
         self._flush_timer: asyncio.TimerHandle | None = None
         self._last_read: LastRead | None = None
         # By offset, so that a consumer that stands still does not cost a read at every scrape.
@@ -265,7 +266,10 @@ class Log:
         self.appended_bytes += len(data)
         self.appended_batches += len(batches)
         shared.changed[self] = None
-        if config.flush_messages == 1:
+        if config.flush_messages > 1 and any(each.is_control for each, _ in batches):
+            # The coordinator never sends a marker again, so a power loss must not take one.
+            self._marker_end_offset = self.end_offset
+        if config.flush_messages == 1 or self.synced_offset < self._marker_end_offset:
             shared.syncer.request(self)
         else:
             self._acknowledge_unsynced()
@@ -509,7 +513,7 @@ class Log:
         self.contents, self.damage, self.settled, self._last_read = contents, None, True, None
         contents.producers.has_forgotten |= self._had_namesake
         self.shape += 1
-        self.leader_cleaned_offset = self.all_cleaned_offset = 0
+        self.leader_cleaned_offset = self.all_cleaned_offset = self._marker_end_offset = 0
         self.start_offset = contents.start_offset
         self.end_offset = self.durable_offset = self.synced_offset = contents.end_offset
         committed_offset = max(high_watermark, self.start_offset, contents.cleaned.offset)
