@@ -193,9 +193,10 @@ def test_export_of_several_groups_brings_their_offsets_back(call, client, group,
     assert (offsets(group, topic), offsets(other, topic)) == ([4, 7], [1, 2])
 
 
-def test_offsets_are_read_as_a_spreadsheet_saves_them(reset, group, topic, tmp_path):
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_offsets_are_read_as_a_spreadsheet_saves_them(reset, group, topic, tmp_path, delimiter):
     text = f'Topic,Partition,Offset,\r\n"{topic.name}", 0 ,1,\r\n,,,\r\n{topic.name} ,1,2,\r\n\r\n'
-    (tmp_path / "saved.csv").write_bytes(text.encode("utf-8-sig"))
+    (tmp_path / "saved.csv").write_bytes(text.replace(",", delimiter).encode("utf-8-sig"))
 
     output(reset("--from-file", tmp_path / "saved.csv", "--execute"))
 
@@ -216,6 +217,7 @@ def test_line_of_another_group_is_named_and_left_out(reset, group, topic):
     [
         ("{};1;2", "line 2: expected [group,]topic,partition,offset"),
         ("{},1,1.2E+3", "line 2: expected"),
+        (",1,2", "line 2: expected"),
         ("{},0,2", "line 2: an earlier line gives another offset"),
         ("{},5,2", "UNKNOWN_TOPIC_OR_PARTITION"),
         ("{},99999999999,2", "line 2: expected"),

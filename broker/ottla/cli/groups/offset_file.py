@@ -32,7 +32,8 @@ def print_offsets(plans: Mapping[str, Offsets], with_groups: bool) -> None:
 def read_offsets(path: str, groups: Sequence[str]) -> dict[str, Offsets]:
     """The rows of these groups."""
     plans: dict[str, Offsets] = {group: {} for group in groups}
-    rows = csv.reader(io.StringIO(read_text(path), newline=""), strict=True)
+    text = read_text(path)
+    rows = csv.reader(io.StringIO(text, newline=""), delimiter=_delimiter(text), strict=True)
     widths, passed_over = set(), []
     try:
         for row in rows:
@@ -52,13 +53,19 @@ def read_offsets(path: str, groups: Sequence[str]) -> dict[str, Offsets]:
     return plans
 
 
+def _delimiter(text: str) -> str:
+    """Spreadsheets also write semicolons and tabs. A line ends in numbers, so the last is one."""
+    first_line = next(iter(text.strip().splitlines()), "")
+    return max(",;\t", key=first_line.rstrip().rfind)
+
+
 def _cells(row: list[str]) -> list[str]:
     """None of a heading, nor of the empty rows and columns that spreadsheets keep."""
     while row and not row[-1].strip():
         row.pop()
     if [each.strip().lower() for each in row] in (_COLUMNS, _COLUMNS[1:]):
         return []
-    if row and not (len(row) in (3, 4) and _NUMBERS.fullmatch(",".join(row[-2:]))):
+    if row and not (len(row) in (3, 4) and row[-3].strip() and _NUMBERS.fullmatch(",".join(row[-2:]))):
         raise ValueError(
             f"expected [group,]topic,partition,offset with plain numbers, not {','.join(row)!r}"
         )
