@@ -98,30 +98,31 @@ def _fault_in(request: ConsumerGroupHeartbeatRequest, version: int) -> str | Non
 async def describe_groups(
     shards: Shards[GroupShard], call: Call, request: ConsumerGroupDescribeRequest
 ) -> ConsumerGroupDescribeResponse:
-    def describe(shard: GroupShard, group_id: str) -> DescribedGroup:
-        described = shard.describe_consumer_group(group_id)
-        if described is None:
-            return DescribedGroup(
-                group_id=group_id,
-                error_code=ErrorCode.GROUP_ID_NOT_FOUND,
-                error_message="There is no such consumer group.",
-            )
-        for member in described.members:
-            for assignment in (member.assignment, member.target_assignment):
-                for topic in assignment.topic_partitions:
-                    call.access.require(Op.DESCRIBE, Kind.TOPIC, topic.topic_name)
+    async def describe(shard: GroupShard, group_id: str) -> DescribedGroup:
+        if (description := shard.describe_consumer_group(group_id)) is None:
+            return refusal(group_id, ErrorCode.GROUP_ID_NOT_FOUND)
+        described, members = description
+        for member in members:
+            topics = member.assignment.topic_partitions + member.target_assignment.topic_partitions
+            for topic in topics:
+                call.access.require(Op.DESCRIBE, Kind.TOPIC, topic.topic_name)
+            described.members.append(member)
+            await call.pace.spend(1 + len(topics) + len(member.subscribed_topic_names))
         if request.include_authorized_operations:
             described.authorized_operations = call.access.operations(Kind.GROUP, group_id)
         return described
 
-    results = await for_each_group(shards, call, Op.DESCRIBE, request.group_ids, describe)
-    if "" in results and call.access.may(Op.DESCRIBE, Kind.GROUP, ""):
-        results[""] = ErrorCode.INVALID_GROUP_ID
-    return ConsumerGroupDescribeResponse(
-        groups=[
-            DescribedGroup(group_id=group_id, error_code=result)
-            if isinstance(result, ErrorCode)
-            else result
-            async for group_id, result in call.pace.over(results.items())
-        ]
+    def refusal(group_id: str, code: ErrorCode) -> DescribedGroup:
+        refused = DescribedGroup(group_id=group_id, error_code=code)
+        if not group_id and code != ErrorCode.GROUP_AUTHORIZATION_FAILED:
+            refused.error_code = ErrorCode.INVALID_GROUP_ID
+        elif code == ErrorCode.GROUP_ID_NOT_FOUND:
+            refused.error_message = "There is no such consumer group."
+        return refused
+
+    response_type = ConsumerGroupDescribeResponse
+    return response_type(
+        groups=await for_each_group(
+            shards, call, Op.DESCRIBE, request.group_ids, describe, refusal, response_type
+        )
     )

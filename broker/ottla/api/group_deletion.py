@@ -33,14 +33,17 @@ def routes(shards: Shards[GroupShard], view: MetadataView) -> list[Route]:
 async def delete_groups(
     shards: Shards[GroupShard], call: Call, request: DeleteGroupsRequest
 ) -> DeleteGroupsResponse:
-    results = await for_each_group(
-        shards, call, Op.DELETE, request.groups_names, GroupShard.delete_group
-    )
+    async def delete(shard: GroupShard, group_id: str) -> DeletableGroupResult:
+        shard.delete_group(group_id)
+        return result(group_id, ErrorCode.NONE)
+
+    def result(group_id: str, code: ErrorCode) -> DeletableGroupResult:
+        return DeletableGroupResult(group_id=group_id, error_code=code)
+
     return DeleteGroupsResponse(
-        results=[
-            DeletableGroupResult(group_id=group_id, error_code=code or ErrorCode.NONE)
-            async for group_id, code in call.pace.over(results.items())
-        ]
+        results=await for_each_group(
+            shards, call, Op.DELETE, request.groups_names, delete, result, DeleteGroupsResponse
+        )
     )
 
 

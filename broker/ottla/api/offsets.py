@@ -1,13 +1,12 @@
-"""Committing and fetching offsets. The latest versions name a topic by its id."""
+"""OffsetCommit and TxnOffsetCommit. The latest versions name a topic by its id."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import NamedTuple
 from uuid import UUID
 
-from msgspec.structs import asdict
-
-from ottla.api.each_group import for_each_group
+from ottla.api import offset_fetch
+from ottla.api.pacing import batches
 from ottla.api.route import Call, Route
 from ottla.groups.offsets import CommittedOffset, Offsets, TopicPartition
 from ottla.groups.shard import GroupShard
@@ -21,15 +20,6 @@ from ottla.protocol.messages.offset_commit import (
     OffsetCommitResponsePartition,
     OffsetCommitResponseTopic,
 )
-from ottla.protocol.messages.offset_fetch import (
-    OffsetFetchRequest,
-    OffsetFetchResponse,
-    OffsetFetchResponseGroup,
-    OffsetFetchResponsePartition,
-    OffsetFetchResponsePartitions,
-    OffsetFetchResponseTopic,
-    OffsetFetchResponseTopics,
-)
 from ottla.protocol.messages.txn_offset_commit import (
     TxnOffsetCommitRequest,
     TxnOffsetCommitResponse,
@@ -41,7 +31,10 @@ from ottla.security.access import Access
 from ottla.security.acls import Kind, Op
 
 FIRST_VERSION_WITH_TOPIC_IDS = 10
-NO_OFFSET = CommittedOffset(NO_UUID, offset=-1, leader_epoch=-1, metadata="")
+# A larger commit is stored in parts, so that the loop serves others in between. Each key repeats
+# the group id, and a small request could otherwise build gigabytes of records at once.
+OFFSETS_PER_BATCH = 5000
+GROUP_ID_CHARS_PER_BATCH = 2 << 20
 
 
 class TopicKey(NamedTuple):
@@ -51,8 +44,8 @@ class TopicKey(NamedTuple):
     id: UUID = NO_UUID
 
 
-# The partitions asked for, each once and in order. None asks for all that have an offset.
-Wanted = dict[TopicKey, dict[int, None]] | None
+# An offset for a partition that exists, and the codes of its topic.
+Known = tuple[TopicPartition, CommittedOffset, dict[int, ErrorCode]]
 
 # Makes sure that a group's partition is part of a transaction, or raises ApiError. Takes the group
 # id, the transactional id, the producer's id and epoch, and whether to add the partition.
@@ -64,30 +57,31 @@ def routes(shards: Shards[GroupShard], view: MetadataView, admit: Admit) -> list
     return [
         Route(OffsetCommitRequest, range(2, 11), partial(commit_offsets, shards, view)),
         Route(TxnOffsetCommitRequest, range(7), in_transaction),
-        Route(OffsetFetchRequest, range(1, 11), partial(fetch_offsets, shards, view)),
+        *offset_fetch.routes(shards, view),
     ]
 
 
 class Commit:
     """The offsets of one request, and the error code for each."""
 
-    def __init__(
-        self,
-        image: ClusterImage,
-        access: Access,
-        request: OffsetCommitRequest | TxnOffsetCommitRequest,
-        by_id: bool,
-    ) -> None:
+    def __init__(self, call: Call, request: OffsetCommitRequest | TxnOffsetCommitRequest) -> None:
         # In the order of the request: each topic, with the code of each of its partitions.
         self.codes: list[tuple[TopicKey, dict[int, ErrorCode]]] = []
-        self.known: list[tuple[TopicPartition, CommittedOffset, dict[int, ErrorCode]]] = []
-        refusal = _refusal_of_all(access, request)
-        for asked in request.topics:
+        self._call = call
+        self._request = request
+        self._known: list[Known] = []
+
+    async def check(self, image: ClusterImage, by_id: bool) -> None:
+        access, pace = self._call.access, self._call.pace
+        refusal = _refusal_of_all(access, self._request)
+        for asked in self._request.topics:
+            await pace.spend(1)
             key = TopicKey(asked.name, asked.topic_id)
             topic = image.topics_by_id.get(key.id) if by_id else image.topics.get(key.name)
             codes: dict[int, ErrorCode] = {}
             self.codes.append((key, codes))
             for partition in asked.partitions:
+                await pace.spend(1)
                 index = partition.partition_index
                 if refusal:
                     codes[index] = refusal
@@ -105,20 +99,36 @@ class Commit:
                         partition.committed_leader_epoch,
                         partition.committed_metadata or "",
                     )
-                    self.known.append((TopicPartition(topic.name, index), committed, codes))
+                    self._known.append((TopicPartition(topic.name, index), committed, codes))
 
-    def acceptable_to(self, shard: GroupShard) -> Offsets:
-        offsets: Offsets = {}
-        for key, committed, codes in self.known:
-            if shard.accepts_metadata(committed.metadata):
-                offsets[key] = committed
-            else:
-                codes[key.partition] = ErrorCode.OFFSET_METADATA_TOO_LARGE
-        return offsets
+    async def store(
+        self,
+        find_shard: Callable[[], Awaitable[GroupShard]],
+        write: Callable[[GroupShard, Offsets], Awaitable[None]],
+        translate: Callable[[ErrorCode, int], ErrorCode],
+    ) -> None:
+        """Nothing waits between `find_shard` and `write`. After a failure no more is stored."""
+        size = min(OFFSETS_PER_BATCH, GROUP_ID_CHARS_PER_BATCH // (len(self._request.group_id) + 1))
+        for number, batch in enumerate(batches(self._known, size)):
+            if number:
+                await self._call.pace.pause()
+            try:
+                shard = await find_shard()
+                await write(shard, _acceptable(shard, batch))
+            except ApiError as error:
+                for key, _, codes in self._known[number * size :]:
+                    codes[key.partition] = translate(error.code, self._call.version)
+                return
 
-    def refuse(self, code: ErrorCode) -> None:
-        for key, _, codes in self.known:
-            codes[key.partition] = code
+
+def _acceptable(shard: GroupShard, batch: list[Known]) -> Offsets:
+    offsets: Offsets = {}
+    for key, committed, codes in batch:
+        if shard.accepts_metadata(committed.metadata):
+            offsets[key] = committed
+        else:
+            codes[key.partition] = ErrorCode.OFFSET_METADATA_TOO_LARGE
+    return offsets
 
 
 def _refusal_of_all(
@@ -136,16 +146,16 @@ def _refusal_of_all(
 async def commit_offsets(
     shards: Shards[GroupShard], view: MetadataView, call: Call, request: OffsetCommitRequest
 ) -> OffsetCommitResponse:
-    commit = Commit(
-        view.image, call.access, request, by_id=call.version >= FIRST_VERSION_WITH_TOPIC_IDS
+    async def find_shard() -> GroupShard:
+        return shards.shard_for(request.group_id)
+
+    commit = Commit(call, request)
+    await commit.check(view.image, by_id=call.version >= FIRST_VERSION_WITH_TOPIC_IDS)
+    await commit.store(
+        find_shard,
+        lambda shard, offsets: shard.commit_offsets(request, offsets, call.version),
+        _commit_error,
     )
-    try:
-        if commit.known:
-            shard = shards.shard_for(request.group_id)
-            await shard.commit_offsets(request, commit.acceptable_to(shard), call.version)
-    except ApiError as error:
-        too_new = error.code == ErrorCode.GROUP_ID_NOT_FOUND and call.version < 9
-        commit.refuse(ErrorCode.ILLEGAL_GENERATION if too_new else error.code)
     return OffsetCommitResponse(
         topics=[
             OffsetCommitResponseTopic(
@@ -153,10 +163,10 @@ async def commit_offsets(
                 topic_id=key.id,
                 partitions=[
                     OffsetCommitResponsePartition(partition_index=index, error_code=code)
-                    for index, code in codes.items()
+                    async for index, code in call.pace.over(codes.items())
                 ],
             )
-            for key, codes in commit.codes
+            async for key, codes in call.pace.over(commit.codes)
         ]
     )
 
@@ -168,18 +178,21 @@ async def commit_offsets_in_transaction(
     call: Call,
     request: TxnOffsetCommitRequest,
 ) -> TxnOffsetCommitResponse:
-    commit = Commit(view.image, call.access, request, by_id=call.version >= 6)
-    try:
-        if commit.known:
-            if not request.group_id:
-                raise ApiError(ErrorCode.INVALID_GROUP_ID)
-            producer = (request.producer_id, request.producer_epoch)
-            await admit(request.group_id, request.transactional_id, *producer, call.version >= 5)
-            # Nothing may wait from here to the append, or the transaction could end in between.
-            shard = shards.shard_for(request.group_id)
-            await shard.commit_offsets_in_transaction(request, commit.acceptable_to(shard))
-    except ApiError as error:
-        commit.refuse(_transactional_error(error.code, call.version))
+    async def admitted_shard() -> GroupShard:
+        if not request.group_id:
+            raise ApiError(ErrorCode.INVALID_GROUP_ID)
+        producer = (request.producer_id, request.producer_epoch)
+        await admit(request.group_id, request.transactional_id, *producer, call.version >= 5)
+        # Nothing may wait from here to the append, or the transaction could end in between.
+        return shards.shard_for(request.group_id)
+
+    commit = Commit(call, request)
+    await commit.check(view.image, by_id=call.version >= 6)
+    await commit.store(
+        admitted_shard,
+        lambda shard, offsets: shard.commit_offsets_in_transaction(request, offsets),
+        _transactional_error,
+    )
     return TxnOffsetCommitResponse(
         topics=[
             TxnOffsetCommitResponseTopic(
@@ -187,12 +200,17 @@ async def commit_offsets_in_transaction(
                 topic_id=key.id,
                 partitions=[
                     TxnOffsetCommitResponsePartition(partition_index=index, error_code=code)
-                    for index, code in codes.items()
+                    async for index, code in call.pace.over(codes.items())
                 ],
             )
-            for key, codes in commit.codes
+            async for key, codes in call.pace.over(commit.codes)
         ]
     )
+
+
+def _commit_error(code: ErrorCode, version: int) -> ErrorCode:
+    is_too_new = code == ErrorCode.GROUP_ID_NOT_FOUND and version < 9
+    return ErrorCode.ILLEGAL_GENERATION if is_too_new else code
 
 
 def _transactional_error(code: ErrorCode, version: int) -> ErrorCode:
@@ -207,144 +225,3 @@ def _transactional_error(code: ErrorCode, version: int) -> ErrorCode:
         case ErrorCode.GROUP_ID_NOT_FOUND | ErrorCode.STALE_MEMBER_EPOCH if version < 6:
             return ErrorCode.ILLEGAL_GENERATION
     return code
-
-
-async def fetch_offsets(
-    shards: Shards[GroupShard], view: MetadataView, call: Call, request: OffsetFetchRequest
-) -> OffsetFetchResponse:
-    wanted = _wanted_by_group(request, call.version)
-    senders = {group.group_id: (group.member_id, group.member_epoch) for group in request.groups}
-
-    def read(shard: GroupShard, group_id: str) -> list[OffsetFetchResponseTopics]:
-        if group_id in senders:
-            shard.allow_fetch(group_id, *senders[group_id])
-        topics = wanted[group_id]
-        if topics is None:
-            stored = _all_offsets(shard, group_id, request.require_stable)
-            return [topic for topic in stored if call.access.may_describe_topic(topic.name)]
-        answers = []
-        for key, indexes in topics.items():
-            name = key.name
-            if call.version >= FIRST_VERSION_WITH_TOPIC_IDS:
-                if key.id not in view.image.topics_by_id:
-                    answers.append(_refused_topic(key, indexes, ErrorCode.UNKNOWN_TOPIC_ID))
-                    continue
-                name = view.image.topics_by_id[key.id].name
-            if not call.access.may_describe_topic(name):
-                answers.append(_refused_topic(key, indexes, ErrorCode.TOPIC_AUTHORIZATION_FAILED))
-                continue
-            partitions = [
-                _fetch(shard, group_id, TopicPartition(name, index), request.require_stable)
-                for index in indexes
-            ]
-            answers.append(
-                OffsetFetchResponseTopics(name=name, topic_id=key.id, partitions=partitions)
-            )
-        return answers
-
-    groups = [
-        OffsetFetchResponseGroup(group_id=group_id, error_code=_fetch_error(result))
-        if isinstance(result, ErrorCode)
-        else OffsetFetchResponseGroup(group_id=group_id, topics=result)
-        for group_id, result in (
-            await for_each_group(shards, call, Op.DESCRIBE, wanted, read)
-        ).items()
-    ]
-    if call.version >= 8:
-        return OffsetFetchResponse(groups=groups)
-    [group] = groups
-    if group.error_code and call.version < 2:  # There is no field for the group's error yet.
-        group.topics = [
-            _refused_topic(key, indexes, group.error_code)
-            for key, indexes in (wanted[group.group_id] or {}).items()
-        ]
-    return _single_group_response(group)
-
-
-def _wanted_by_group(request: OffsetFetchRequest, version: int) -> dict[str, Wanted]:
-    """Repeats are merged, or a small request could ask for the same offsets a million times."""
-    if version < 8:
-        if request.topics is None:
-            return {request.group_id: None}
-        asked = [(TopicKey(topic.name), topic.partition_indexes) for topic in request.topics]
-        return {request.group_id: _merge({}, asked)}
-    wanted: dict[str, Wanted] = {}
-    for group in request.groups:
-        so_far = wanted.get(group.group_id, {})
-        if group.topics is None or so_far is None:
-            wanted[group.group_id] = None
-        else:
-            asked = [(TopicKey(t.name, t.topic_id), t.partition_indexes) for t in group.topics]
-            wanted[group.group_id] = _merge(so_far, asked)
-    return wanted
-
-
-def _merge(
-    topics: dict[TopicKey, dict[int, None]], asked: list[tuple[TopicKey, list[int]]]
-) -> Wanted:
-    for key, indexes in asked:
-        topics.setdefault(key, {}).update(dict.fromkeys(indexes))
-    return topics
-
-
-def _fetch(
-    shard: GroupShard, group_id: str, partition: TopicPartition, require_stable: bool
-) -> OffsetFetchResponsePartitions:
-    # KIP-447: starting from the older offset would repeat what the transaction is about to commit.
-    if require_stable and shard.is_unstable(group_id, partition):
-        return _fetched(partition.partition, NO_OFFSET, ErrorCode.UNSTABLE_OFFSET_COMMIT)
-    return _fetched(partition.partition, shard.offset(group_id, partition) or NO_OFFSET)
-
-
-def _all_offsets(
-    shard: GroupShard, group_id: str, require_stable: bool
-) -> list[OffsetFetchResponseTopics]:
-    topics: dict[TopicKey, list[OffsetFetchResponsePartitions]] = {}
-    for partition, committed in (
-        it for page in shard.offset_pages(group_id) for it in page.items()
-    ):
-        fetched = _fetch(shard, group_id, partition, require_stable)
-        topics.setdefault(TopicKey(partition.topic, committed.topic_id), []).append(fetched)
-    return [
-        OffsetFetchResponseTopics(name=key.name, topic_id=key.id, partitions=partitions)
-        for key, partitions in topics.items()
-    ]
-
-
-def _refused_topic(key: TopicKey, indexes: Iterable[int], code: int) -> OffsetFetchResponseTopics:
-    partitions = [_fetched(index, NO_OFFSET, code) for index in indexes]
-    return OffsetFetchResponseTopics(name=key.name, topic_id=key.id, partitions=partitions)
-
-
-def _fetched(
-    index: int, committed: CommittedOffset, code: int = ErrorCode.NONE
-) -> OffsetFetchResponsePartitions:
-    return OffsetFetchResponsePartitions(
-        partition_index=index,
-        committed_offset=committed.offset,
-        committed_leader_epoch=committed.leader_epoch,
-        metadata=committed.metadata,
-        error_code=code,
-    )
-
-
-def _fetch_error(code: ErrorCode) -> ErrorCode:
-    # Older Java consumers give up on COORDINATOR_NOT_AVAILABLE here, but retry NOT_COORDINATOR.
-    return ErrorCode.NOT_COORDINATOR if code == ErrorCode.COORDINATOR_NOT_AVAILABLE else code
-
-
-def _single_group_response(group: OffsetFetchResponseGroup) -> OffsetFetchResponse:
-    """The same answer in the layout from before version 8."""
-    return OffsetFetchResponse(
-        error_code=group.error_code,
-        topics=[
-            OffsetFetchResponseTopic(
-                name=topic.name,
-                partitions=[
-                    OffsetFetchResponsePartition(**asdict(partition))
-                    for partition in topic.partitions
-                ],
-            )
-            for topic in group.topics
-        ],
-    )

@@ -19,6 +19,7 @@ from ottla.security.acls import Kind, Op
 from ottla.transactions.coordinator import BUMPING_VERSION, Producer
 from ottla.transactions.gate import is_open
 from ottla.transactions.service import TransactionService
+from ottla.transactions.shard import TransactionShard
 from ottla.transactions.state import Phase, Transaction
 
 # Kafka has two more, which no transaction is ever seen in.
@@ -65,26 +66,27 @@ class TransactionAdmin:
     async def _list(
         self, call: Call, request: listing.ListTransactionsRequest
     ) -> listing.ListTransactionsResponse:
+        async def list_shard(shard: TransactionShard) -> list[listing.TransactionState]:
+            return [
+                listing.TransactionState(
+                    transactional_id=each.id,
+                    producer_id=each.producer_id,
+                    transaction_state=each.phase.title,
+                )
+                async for each in call.pace.over(list(shard.transactions.values()))
+                if call.access.may(Op.DESCRIBE, Kind.TRANSACTIONAL_ID, each.id) and is_wanted(each)
+            ]
+
         try:
             is_wanted = _filter(request, self._clock.wall_ms())
-            known = await from_each_shard(
-                self._service.shards, call.pace, lambda shard: list(shard.transactions.values())
-            )
+            states = await from_each_shard(self._service.shards, list_shard)
         except ApiError as error:
             return listing.ListTransactionsResponse(error_code=error.code)
         return listing.ListTransactionsResponse(
             unknown_state_filters=[
                 name for name in request.state_filters if name not in STATE_NAMES
             ],
-            transaction_states=[
-                listing.TransactionState(
-                    transactional_id=each.id,
-                    producer_id=each.producer_id,
-                    transaction_state=each.phase.title,
-                )
-                async for each in call.pace.over(known)
-                if call.access.may(Op.DESCRIBE, Kind.TRANSACTIONAL_ID, each.id) and is_wanted(each)
-            ],
+            transaction_states=states,
         )
 
     async def _write_markers(

@@ -60,6 +60,9 @@ class Registry:
     def __contains__(self, group_id: str) -> bool:
         return group_id in self.open_groups or group_id in self.vacant
 
+    def __len__(self) -> int:
+        return len(self.open_groups) + len(self.vacant)
+
     def ids(self) -> list[str]:
         return [*self.open_groups, *self.vacant]
 

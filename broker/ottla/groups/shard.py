@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from ottla.config import BrokerConfig
 from ottla.config.kinds import LONG_MAX
 from ottla.groups.classic import Join
-from ottla.groups.consumer.describe import description
+from ottla.groups.consumer.describe import Description, description
 from ottla.groups.consumer.protocol import Beat
 from ottla.groups.coordinator import Coordinator, Summary
 from ottla.groups.deadlines import Now
@@ -19,7 +19,6 @@ from ottla.metadata.records import AclChanged, MetadataRecord, TopicCreated, Top
 from ottla.metadata.view import MetadataView
 from ottla.protocol import NO_UUID
 from ottla.protocol.errors import ApiError, ErrorCode
-from ottla.protocol.messages.consumer_group_describe import DescribedGroup
 from ottla.protocol.messages.consumer_group_heartbeat import (
     ConsumerGroupHeartbeatRequest,
     ConsumerGroupHeartbeatResponse,
@@ -157,12 +156,25 @@ class GroupShard:
         # Despite the setting's name, Kafka counts Java's chars.
         return len(metadata.encode("utf-16-le")) // 2 <= self._config.offset_metadata_max_bytes
 
-    def listings(self) -> list[ListedGroup]:
-        groups = self._coordinator.groups
-        return [listed for each in groups.ids() if (listed := groups.listing(each))]
+    def listing(self, group_id: str) -> ListedGroup | None:
+        return self._coordinator.groups.listing(group_id)
+
+    def group_count(self) -> int:
+        return len(self._coordinator.groups)
 
     def group_ids(self) -> list[str]:
         return self._coordinator.groups.ids()
+
+    def occupied_group_ids(self) -> list[str]:
+        return list(self._coordinator.groups.open_groups)
+
+    def vacant_group_ids(self) -> list[str]:
+        return list(self._coordinator.groups.vacant)
+
+    @property
+    def vacant_version(self) -> int:
+        """Rises whenever a listing of the vacant groups may have changed."""
+        return self._coordinator.groups.vacant_version
 
     def summary(self, group_id: str) -> Summary | None:
         return self._coordinator.summary(group_id)
@@ -175,7 +187,7 @@ class GroupShard:
         group = self._coordinator.consumer_group(group_id)
         return (group.roster.subscribed_topics() if group else None) or set()
 
-    def describe_consumer_group(self, group_id: str) -> DescribedGroup | None:
+    def describe_consumer_group(self, group_id: str) -> Description | None:
         group = self._coordinator.consumer_group(group_id)
         if group is None:
             return None

@@ -7,9 +7,11 @@ from types import SimpleNamespace
 from uuid import UUID
 
 from ottla.api import consumer_groups, group_deletion, group_listing, groups, offsets
+from ottla.api.pacing import LongRequests, Pace
 from ottla.groups.shard import GroupShard
 from ottla.host import Host
 from ottla.metadata.view import MetadataView
+from ottla.protocol.codec import decode_struct, encode_struct
 from ottla.protocol.errors import ApiError, ErrorCode
 from ottla.protocol.messages.heartbeat import HeartbeatRequest
 from ottla.runtime.background import Background
@@ -74,6 +76,7 @@ class Broker:
         self.clock = ManualClock()
         self.view = MetadataView()
         self.loading = False
+        self._long_requests = LongRequests(self.clock)
         self.create_topic(UUID(int=1))
         self.load([])
         self._routes = {
@@ -114,9 +117,18 @@ class Broker:
         """Returns the handler's task, once it has done all that it can do without waiting."""
         access = Authorizer(CONFIG, MetadataView()).access(ANONYMOUS, "10.0.0.1")
         call = SimpleNamespace(
-            version=version, client_id="client", client_host="10.0.0.1", access=access
+            version=version,
+            client_id="client",
+            client_host="10.0.0.1",
+            access=access,
+            pace=Pace(self._long_requests),
         )
-        task = asyncio.create_task(self._routes[type(request)].handle(call, request))
+
+        async def answer():
+            response = await self._routes[type(request)].handle(call, request)
+            return decode_struct(type(response), version, encode_struct(response, version))
+
+        task = asyncio.create_task(answer())
         for _ in range(10):
             await asyncio.sleep(0)
             self.clock.jump(0)

@@ -6,6 +6,8 @@ from uuid import UUID
 
 import pytest
 
+from ottla.api.each_group import MAX_UNENCODED_GROUPS
+from ottla.api.offsets import OFFSETS_PER_BATCH
 from ottla.groups.shard import STALL_MS
 from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages import offset_commit, offset_fetch
@@ -211,3 +213,42 @@ async def test_deletion_waits_for_the_commit(broker):
 
     broker.journal.commit()
     assert (await deleting).results[0].error_code == ErrorCode.NONE
+
+
+@pytest.mark.parametrize("error", [None, ErrorCode.COORDINATOR_NOT_AVAILABLE])
+@on_a_loop
+async def test_reply_that_is_encoded_as_it_grows_waits_for_the_commit_too(broker, error):
+    await broker.send(COMMIT)
+    ids = [GROUP, *map(str, range(2 * MAX_UNENCODED_GROUPS + 50))]
+    describing = await broker.send(DescribeGroupsRequest(groups=ids))
+    assert not (await asyncio.wait([describing], timeout=0.05))[0]
+
+    broker.journal.commit(error)
+
+    described = (await describing).groups
+    assert [each.group_id for each in described] == ids
+    assert {each.error_code for each in described} == {error or ErrorCode.NONE}
+    assert described[0].group_state == ("" if error else "Empty")
+
+
+@on_a_loop
+async def test_large_commit_reports_which_of_its_parts_are_stored(broker):
+    count = 2 * OFFSETS_PER_BATCH + 1
+    broker.view.image.topics["orders"].partitions *= count
+    partitions = [
+        offset_commit.OffsetCommitRequestPartition(partition_index=i) for i in range(count)
+    ]
+    topic = offset_commit.OffsetCommitRequestTopic(name="orders", partitions=partitions)
+    committing = await broker.send(
+        offset_commit.OffsetCommitRequest(group_id=GROUP, topics=[topic])
+    )
+
+    for error in (None, ErrorCode.NOT_COORDINATOR):
+        while broker.journal.uncommitted is None:
+            await asyncio.sleep(0.001)
+        broker.journal.commit(error)
+
+    codes = [each.error_code for each in (await committing).topics[0].partitions]
+    assert codes[:OFFSETS_PER_BATCH] == [ErrorCode.NONE] * OFFSETS_PER_BATCH
+    assert set(codes[OFFSETS_PER_BATCH:]) == {ErrorCode.NOT_COORDINATOR}
+    assert len(broker.journal.records) == 2 * OFFSETS_PER_BATCH
