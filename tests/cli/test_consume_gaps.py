@@ -9,6 +9,7 @@ from tests.cli.commands import complaint, output
 from tests.cli.records import delete_before
 from tests.harness.groups import Group
 from tests.harness.topics import create_topic, delete_topic, wait_for_topic
+from tests.harness.transactions import Transactor
 from tests.harness.waiting import DEADLINE_S, wait_until
 
 RANGE = "starts at offset 15 and ends at offset 20"
@@ -63,6 +64,19 @@ def test_new_group_gets_what_was_written_between_two_runs(run, topic):
     topic.partitions[0].append(b"between")
 
     assert output(run(*consume)) == "between\n"
+
+
+@pytest.mark.system
+def test_open_transaction_is_the_end_for_a_reader_with_a_timeout(run, client, topic):
+    transactor = Transactor(client).start()
+    transactor.write(topic.partitions[0], b"aborted")
+    transactor.abort()
+    transactor.write(topic.partitions[0], b"open")
+
+    result = run("consume", "--topic", topic.name, "--from-beginning", "--timeout-ms", 1)
+
+    assert output(result).split() == ["15", "16", "17", "18", "19"]
+    transactor.abort()
 
 
 def test_records_deleted_ahead_of_the_reader_end_it(follow, topic):

@@ -65,7 +65,9 @@ def _cells(row: list[str]) -> list[str]:
         row.pop()
     if [each.strip().lower() for each in row] in (_COLUMNS, _COLUMNS[1:]):
         return []
-    if row and not (len(row) in (3, 4) and row[-3].strip() and _NUMBERS.fullmatch(",".join(row[-2:]))):
+    if row and not (
+        len(row) in (3, 4) and row[-3].strip() and _NUMBERS.fullmatch(",".join(row[-2:]))
+    ):
         raise ValueError(
             f"expected [group,]topic,partition,offset with plain numbers, not {','.join(row)!r}"
         )
