@@ -7,6 +7,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks.clients import QUIET
 from benchmarks.systems import Cluster, Settings
+from ottla.protocol.messages.metadata import MetadataRequest, MetadataRequestTopic
 from tests.harness.topics import wait_for_topic
 from tests.harness.waiting import DEADLINE_S, wait_until
 from tests.harness.wire import WireClient
@@ -66,6 +67,15 @@ def wait_in_sync(cluster: Cluster, name: str) -> None:
         )
 
     wait_until(in_sync, f"the replicas of {name}", interval_s=0.1, ignoring=OSError)
+
+
+def led_by(client: WireClient, node_id: int, names: list[str]) -> dict[str, list[int]]:
+    """The indexes of the partitions of each topic that the broker leads."""
+    asked = [MetadataRequestTopic(name=name) for name in names]
+    return {
+        topic.name: [each.partition_index for each in topic.partitions if each.leader_id == node_id]
+        for topic in client.request(MetadataRequest(topics=asked)).topics
+    }
 
 
 def leader_id(cluster: Cluster, name: str) -> int:

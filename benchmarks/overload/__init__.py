@@ -5,10 +5,14 @@ A row is a module with a `BENCHMARK` named `overload-...`, listed below. It star
 `metadata.py` is the shortest example.
 """
 
-from benchmarks.overload import compression, disks, metadata
+from benchmarks.overload import admin, compression, disks, fetches, metadata, requests, topics
 
 BENCHMARKS = (
     metadata.BENCHMARK,
     compression.BENCHMARK,
     disks.BENCHMARK,
+    admin.BENCHMARK,
+    fetches.BENCHMARK,
+    topics.BENCHMARK,
+    requests.BENCHMARK,
 )

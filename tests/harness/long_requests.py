@@ -33,6 +33,15 @@ PLAUSIBLE = {
 NUMBERED = ("index", "partition", "partition_index", "producer_id")
 
 
+def long_requests(served, length, name, topic_id):
+    """A title, a request and its version for each array of each API in an ApiVersions reply."""
+    for api in served:
+        if (request_type := request_type_of(api.api_key)) is not None:
+            for path in array_paths(request_type, version := api.max_version):
+                request = long_request(request_type, version, path, length, name, topic_id)
+                yield ".".join((request_type.__name__, *path)), request, version
+
+
 def request_type_of(api_key):
     """None for a request that is Ottla's own."""
     for module in pkgutil.iter_modules(messages.__path__):
