@@ -304,6 +304,12 @@ class BrokerSettings(SecuritySettings):
     offsets_topic_segment_bytes: int = setting(
         integer(MIB), 100 * MIB, "The `segment.bytes` of `__consumer_offsets`."
     )
+    offsets_topic_compression_codec: int = setting(
+        integer(0, 4),
+        0,
+        "The codec of `__consumer_offsets`: 1 is gzip, 2 snappy, 3 lz4 and 4 zstd. At 0, only "
+        "batches above 1 MiB are compressed, with zstd.",
+    )
     offsets_commit_timeout_ms: int = setting(
         integer(1), 5000, "How long an offset commit waits to be replicated."
     )

@@ -119,7 +119,7 @@ WITHOUT_EFFECT = {
         controller.quorum.election.backoff.max.ms controller.quorum.fetch.*
         controller.quorum.request.timeout.ms controller.quorum.retry.backoff.ms metadata.log.max.*
         metadata.log.segment.* metadata.max.* replica.fetch.backoff.ms replica.fetch.min.bytes
-        *.checkpoint.interval.ms log.dir.failure.timeout.ms offsets.topic.compression.codec
+        *.checkpoint.interval.ms log.dir.failure.timeout.ms
         log.cleaner.dedupe.buffer.size log.cleaner.io.* add.partitions.to.txn.*
         transaction.state.log.load.buffer.size *replication.quota.window.* internal.metadata.*
         group.consumer.assignor.offload.enable group.consumer.regex.refresh.interval.ms

@@ -35,14 +35,17 @@ def encode_batch(
     timestamp_ms: int,
     producer_id: int = -1,
     producer_epoch: int = -1,
+    codec: Compression = Compression.NONE,
 ) -> bytearray:
     """With a producer, the batch is part of that producer's transaction."""
     check_size(sum(len(key or b"") + len(value or b"") for key, value in records))
     attributes = TRANSACTIONAL if producer_id >= 0 else 0
     batch = build_batch(records, timestamp_ms, producer_id, producer_epoch, attributes=attributes)
-    if not COMPRESS_FROM_BYTES < len(batch) <= COMPRESS_UP_TO_BYTES:
+    if not codec and len(batch) > COMPRESS_FROM_BYTES:
+        codec = Compression.ZSTD
+    if not codec or len(batch) > COMPRESS_UP_TO_BYTES:
         return batch
     compressed = bytearray(HEADER_BYTES)
-    compressed += compress(Compression.ZSTD, memoryview(batch)[HEADER_BYTES:])
-    write_header(compressed, replace(read_header(batch), attributes=attributes | Compression.ZSTD))
+    compressed += compress(codec, memoryview(batch)[HEADER_BYTES:])
+    write_header(compressed, replace(read_header(batch), attributes=attributes | codec))
     return compressed

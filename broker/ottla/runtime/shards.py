@@ -12,7 +12,7 @@ from ottla.host.tasks import Tasks
 from ottla.metadata.view import MetadataView
 from ottla.protocol.errors import ApiError, ErrorCode
 from ottla.protocol.hashing import partition_for
-from ottla.protocol.records import BatchHeader, read_records, split_batches
+from ottla.protocol.records import BatchHeader, Compression, read_records, split_batches
 from ottla.protocol.records.markers import read_marker
 from ottla.replication.leader import Leader
 from ottla.replication.replicas import Replicas
@@ -70,22 +70,24 @@ S = TypeVar("S", bound=Shard)
 
 
 class PartitionJournal:
-    def __init__(self, host: Host, leader: Leader, timeout_ms: int) -> None:
+    def __init__(self, host: Host, leader: Leader, timeout_ms: int, codec: Compression) -> None:
         self._host = host
         self._leader = leader
         self._timeout_ms = timeout_ms
+        self._codec = codec
 
     @property
     def epoch(self) -> int:
         return self._leader.state.leader_epoch
 
     def append(self, records: Sequence[KeyValue]) -> None:
-        self._append(encode_batch(records, self._host.clock.wall_ms()))
+        self._append(encode_batch(records, self._host.clock.wall_ms(), codec=self._codec))
 
     def append_in_transaction(
         self, records: Sequence[KeyValue], producer_id: int, producer_epoch: int
     ) -> None:
-        self._append(encode_batch(records, self._host.clock.wall_ms(), producer_id, producer_epoch))
+        now_ms = self._host.clock.wall_ms()
+        self._append(encode_batch(records, now_ms, producer_id, producer_epoch, self._codec))
 
     def _append(self, batch: bytearray) -> None:
         if self._leader.resigned:
@@ -131,6 +133,7 @@ class Shards(Generic[S]):
         topic: str,
         new_shard: Callable[[], S],
         commit_timeout_ms: int,
+        codec: Compression = Compression.NONE,
     ) -> None:
         self._host = host
         self._tasks = tasks
@@ -138,6 +141,7 @@ class Shards(Generic[S]):
         self._topic = topic
         self._new_shard = new_shard
         self._commit_timeout_ms = commit_timeout_ms
+        self._codec = codec
         self.background = Background(host.clock)
         self._loading: dict[int, asyncio.Task[object]] = {}
         self._loaded: dict[int, S] = {}
@@ -199,7 +203,7 @@ class Shards(Generic[S]):
         yield from shard.finish_replay()
         del self._loading[index]
         self._loaded[index] = shard
-        shard.start(PartitionJournal(self._host, leader, self._commit_timeout_ms))
+        shard.start(PartitionJournal(self._host, leader, self._commit_timeout_ms, self._codec))
 
 
 def _in_memory(data: bytes | FileRange) -> bytes:

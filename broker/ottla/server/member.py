@@ -28,6 +28,7 @@ from ottla.metadata.view import MetadataView
 from ottla.peers.directory import Peers
 from ottla.peers.versions import FIRST_VERSION_WITH_HAND_OVER
 from ottla.peers.wire import Identity
+from ottla.protocol.records import Compression
 from ottla.raft.node import RaftNode
 from ottla.raft.quorum import Quorum
 from ottla.raft.storage import RaftStorage
@@ -108,6 +109,7 @@ class Member:
             OFFSETS_TOPIC,
             lambda: GroupShard(host, config, view, self.groups.background),
             config.offsets_commit_timeout_ms,
+            Compression(config.offsets_topic_compression_codec),
         )
         self.transactions = TransactionService(config, host, tasks, view, replicas, peers, channel)
         self.cleaner = Cleaner(store, host.clock)

@@ -1,4 +1,4 @@
-"""Broker settings that turn off or narrow something which is on by default."""
+"""Broker settings that few clusters change, on a single broker that has them all."""
 
 import time
 
@@ -7,14 +7,15 @@ import pytest
 from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages.create_topics import CreateTopicsRequest
 from tests.cli.commands import ottla_here, output
-from tests.harness.batches import Record, now_ms
+from tests.harness.batches import Codec, Record, now_ms
 from tests.harness.configs import GROUP, SET, alter
 from tests.harness.groups import ClassicConsumer, Consumer
 from tests.harness.quotas import limited
-from tests.harness.topics import TIMEOUT_MS, creatable, create_topic, fresh_name
+from tests.harness.topics import TIMEOUT_MS, creatable, create_topic, fresh_name, wait_for_topic
 
 SETTINGS = {
     "group.coordinator.rebalance.protocols": "classic",
+    "offsets.topic.compression.codec": 1,
     "log.cleaner.enable": "false",
     "log.cleaner.backoff.ms": 0,
     "controller.quota.window.num": 4,
@@ -37,6 +38,14 @@ def test_only_classic_groups_form(bootstrap, group, new_topic):
     assert ClassicConsumer(group, topic).rejoin().heartbeat() == ErrorCode.NONE
     described = ("groups", "--describe", "--state", "--group", group.id)
     assert "Stable" in output(ottla_here(*described, "--bootstrap-server", bootstrap))
+
+
+def test_offsets_are_stored_with_the_codec_that_is_set(client, group, new_topic):
+    assert group.commit(new_topic(), {0: 5}) == {0: ErrorCode.NONE}
+
+    partitions = wait_for_topic(client, "__consumer_offsets").partitions
+
+    assert {each.codec for partition in partitions for each in partition.batches()} == {Codec.GZIP}
 
 
 def test_nothing_is_compacted(client):
