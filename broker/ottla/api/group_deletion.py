@@ -3,8 +3,9 @@
 from functools import partial
 
 from ottla.api.each_group import for_each_group
+from ottla.api.pacing import batches
 from ottla.api.route import Call, Route
-from ottla.groups.offsets import TopicPartition
+from ottla.groups.offsets import OFFSETS_PER_STEP, TopicPartition
 from ottla.groups.shard import GroupShard
 from ottla.metadata.view import MetadataView
 from ottla.protocol.errors import ApiError, ErrorCode
@@ -34,7 +35,8 @@ async def delete_groups(
     shards: Shards[GroupShard], call: Call, request: DeleteGroupsRequest
 ) -> DeleteGroupsResponse:
     async def delete(shard: GroupShard, group_id: str) -> DeletableGroupResult:
-        shard.delete_group(group_id)
+        while not shard.delete_group(group_id):
+            await call.pace.pause()
         return result(group_id, ErrorCode.NONE)
 
     def result(group_id: str, code: ErrorCode) -> DeletableGroupResult:
@@ -65,13 +67,18 @@ async def delete_offsets(
                 codes[asked.name][index] = ErrorCode.TOPIC_AUTHORIZATION_FAILED
             elif topic is not None and 0 <= index < len(topic.partitions):
                 known[TopicPartition(topic.name, index)] = None
+    kept: set[TopicPartition] = set()
     try:
-        shard = shards.shard_for(request.group_id)
-        in_use = await shard.delete_offsets(request.group_id, list(known))
+        # Even with nothing to delete, the reply says whether the group exists.
+        for some in batches(list(known), OFFSETS_PER_STEP) if known else [[]]:
+            await call.pace.spend(len(some))
+            shard = shards.shard_for(request.group_id)
+            in_use = await shard.delete_offsets(request.group_id, some)
+            kept.update(each for each in some if each.topic in in_use)
     except ApiError as error:
         return OffsetDeleteResponse(error_code=error.code)
     async for name, index in call.pace.over(known):
-        is_kept = name in in_use
+        is_kept = (name, index) in kept
         codes[name][index] = ErrorCode.GROUP_SUBSCRIBED_TO_TOPIC if is_kept else ErrorCode.NONE
     return OffsetDeleteResponse(
         topics=[

@@ -8,7 +8,7 @@ from uuid import UUID
 from ottla.api import offset_fetch
 from ottla.api.pacing import batches
 from ottla.api.route import Call, Route
-from ottla.groups.offsets import CommittedOffset, Offsets, TopicPartition
+from ottla.groups.offsets import OFFSETS_PER_STEP, CommittedOffset, Offsets, TopicPartition
 from ottla.groups.shard import GroupShard
 from ottla.metadata.image import ClusterImage
 from ottla.metadata.view import MetadataView
@@ -31,10 +31,8 @@ from ottla.security.access import Access
 from ottla.security.acls import Kind, Op
 
 FIRST_VERSION_WITH_TOPIC_IDS = 10
-# A larger commit is stored in parts, so that the loop serves others in between. Each key repeats
-# the group id, and a small request could otherwise build gigabytes of records at once.
-OFFSETS_PER_BATCH = 5000
-GROUP_ID_CHARS_PER_BATCH = 2 << 20
+# Each key repeats the group id, so a small request could build gigabytes of records at once.
+GROUP_ID_CHARS_PER_STEP = 2 << 20
 
 
 class TopicKey(NamedTuple):
@@ -108,7 +106,7 @@ class Commit:
         translate: Callable[[ErrorCode, int], ErrorCode],
     ) -> None:
         """Nothing waits between `find_shard` and `write`. After a failure no more is stored."""
-        size = min(OFFSETS_PER_BATCH, GROUP_ID_CHARS_PER_BATCH // (len(self._request.group_id) + 1))
+        size = min(OFFSETS_PER_STEP, GROUP_ID_CHARS_PER_STEP // (len(self._request.group_id) + 1))
         for number, batch in enumerate(batches(self._known, size)):
             if number:
                 await self._call.pace.pause()

@@ -6,14 +6,14 @@ What nobody waits for is done in steps, each over one page of one group's offset
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from uuid import UUID
 
 from ottla.groups import records, retention
 from ottla.groups.consumer.catalog import Catalog
 from ottla.groups.consumer.protocol import ConsumerGroup
 from ottla.groups.deadlines import Awaited, Now, Wait
-from ottla.groups.offsets import OffsetStore, StoredTopic, TopicPartition
+from ottla.groups.offsets import OFFSETS_PER_STEP, OffsetStore, StoredTopic, TopicPartition
 from ottla.groups.rebalance import Context
 from ottla.groups.registry import AnyGroup, Registry, VacantClassicGroup
 from ottla.protocol import NO_UUID
@@ -95,17 +95,20 @@ class Cleanup:
             for partition in batch:
                 self._offsets.delete(group_id, partition)
 
-    def delete_group(self, group: AnyGroup) -> None:
-        """With its offsets, committed or not."""
-        self.delete_offsets(group.id, self._offsets.pending(group.id))
-        for page in self._offsets.pages(group.id):
-            self.delete_offsets(group.id, page)
+    def delete_group(self, group: AnyGroup) -> bool:
+        """With its offsets, committed or not. False if they take another step."""
+        committed = chain.from_iterable(self._offsets.pages(group.id))
+        stored = chain(self._offsets.pending(group.id), committed)
+        self.delete_offsets(group.id, islice(stored, OFFSETS_PER_STEP))
+        if group.id in self._offsets:
+            return False
         if isinstance(group, ConsumerGroup):
             group.steps.dissolve()
         else:
             self._append([records.group_tombstone(group.id)])
             group.rebalancer.dissolve()
         self._groups.remove(group.id)
+        return True
 
     def on_topics_deleted(self, topic_ids: Collection[UUID], now: Now) -> None:
         """What this misses is never shown, for its topic id, and expires like any other offset."""

@@ -216,11 +216,12 @@ class Coordinator:
         for group_id in self.offsets.end_transaction(producer_id, committed):
             self._review(group_id, now, may_append=False)
 
-    def delete_group(self, group_id: str, now: Now) -> None:
+    def delete_group(self, group_id: str, now: Now) -> bool:
+        """False if the group has more offsets, and the caller has to repeat the call."""
         with self._changing(group_id, now, ErrorCode.GROUP_ID_NOT_FOUND) as group:
             if group.group.members if isinstance(group, ClassicGroup) else group.roster.members:
                 raise ApiError(ErrorCode.NON_EMPTY_GROUP)
-            self._cleanup.delete_group(group)
+            return self._cleanup.delete_group(group)
 
     def delete_offsets(self, group_id: str, asked: Sequence[TopicPartition], now: Now) -> set[str]:
         """Returns the topics whose offsets stay, because members subscribe to them."""

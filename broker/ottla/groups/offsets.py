@@ -14,6 +14,8 @@ _INDEX_BITS = 32
 _INDEX_BIAS = 1 << 31  # A partition's index is signed, and keys must not reach another topic's.
 _END_KEY = 1 << 63
 PAGE_OFFSETS = 500
+# A request that commits or deletes more does so in parts, and the loop serves others in between.
+OFFSETS_PER_STEP = 4000
 
 K = TypeVar("K")
 

@@ -132,9 +132,9 @@ class GroupShard:
         beat = Beat(request, client_id, client_host, unique, access.may_describe_topic)
         return await self._commit(partial(self._coordinator.consumer_heartbeat, beat))
 
-    def delete_group(self, group_id: str) -> None:
-        """The caller waits for `committed`."""
-        self._decide(partial(self._coordinator.delete_group, group_id))
+    def delete_group(self, group_id: str) -> bool:
+        """The caller repeats the call until it returns True, and waits for `committed`."""
+        return self._decide(partial(self._coordinator.delete_group, group_id))
 
     async def delete_offsets(self, group_id: str, partitions: list[TopicPartition]) -> set[str]:
         """Returns the topics whose offsets stay, because members subscribe to them."""
@@ -178,9 +178,6 @@ class GroupShard:
 
     def summary(self, group_id: str) -> Summary | None:
         return self._coordinator.summary(group_id)
-
-    def committed_partitions(self, group_id: str) -> list[TopicPartition]:
-        return [each for page in self._coordinator.offsets.pages(group_id) for each in page]
 
     def consumer_group_topics(self, group_id: str) -> set[str]:
         """What the members subscribe to. Empty for a classic group."""

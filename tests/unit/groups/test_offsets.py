@@ -6,7 +6,13 @@ from uuid import UUID
 import pytest
 
 from ottla.config import BrokerConfig
-from ottla.groups.offsets import PAGE_OFFSETS, CommittedOffset, OffsetStore, TopicPartition
+from ottla.groups.offsets import (
+    OFFSETS_PER_STEP,
+    PAGE_OFFSETS,
+    CommittedOffset,
+    OffsetStore,
+    TopicPartition,
+)
 from ottla.groups.packed_offsets import PackedOffsets
 from ottla.protocol import NO_UUID
 from ottla.protocol.errors import ErrorCode
@@ -133,9 +139,10 @@ def test_offsets_go_with_their_topic(world):
 
 
 def test_group_with_more_offsets_than_fit_in_a_batch_is_deleted(world):
-    commit(world, *(TopicPartition("orders", index) for index in range(2000)))
+    commit(world, *(TopicPartition("orders", index) for index in range(OFFSETS_PER_STEP + 1)))
 
-    world.coordinator.delete_group(GROUP, world.now)
+    assert not world.coordinator.delete_group(GROUP, world.now)
+    assert world.coordinator.delete_group(GROUP, world.now)
 
     assert not any(dict(world.log).values())
 

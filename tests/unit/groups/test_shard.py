@@ -7,7 +7,7 @@ from uuid import UUID
 import pytest
 
 from ottla.api.each_group import MAX_UNENCODED_GROUPS
-from ottla.api.offsets import OFFSETS_PER_BATCH
+from ottla.groups.offsets import OFFSETS_PER_STEP
 from ottla.groups.shard import STALL_MS
 from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages import offset_commit, offset_fetch
@@ -233,7 +233,7 @@ async def test_reply_that_is_encoded_as_it_grows_waits_for_the_commit_too(broker
 
 @on_a_loop
 async def test_large_commit_reports_which_of_its_parts_are_stored(broker):
-    count = 2 * OFFSETS_PER_BATCH + 1
+    count = 2 * OFFSETS_PER_STEP + 1
     broker.view.image.topics["orders"].partitions *= count
     partitions = [
         offset_commit.OffsetCommitRequestPartition(partition_index=i) for i in range(count)
@@ -249,6 +249,6 @@ async def test_large_commit_reports_which_of_its_parts_are_stored(broker):
         broker.journal.commit(error)
 
     codes = [each.error_code for each in (await committing).topics[0].partitions]
-    assert codes[:OFFSETS_PER_BATCH] == [ErrorCode.NONE] * OFFSETS_PER_BATCH
-    assert set(codes[OFFSETS_PER_BATCH:]) == {ErrorCode.NOT_COORDINATOR}
-    assert len(broker.journal.records) == 2 * OFFSETS_PER_BATCH
+    assert codes[:OFFSETS_PER_STEP] == [ErrorCode.NONE] * OFFSETS_PER_STEP
+    assert set(codes[OFFSETS_PER_STEP:]) == {ErrorCode.NOT_COORDINATOR}
+    assert len(broker.journal.records) == 2 * OFFSETS_PER_STEP

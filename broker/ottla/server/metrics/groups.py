@@ -82,17 +82,15 @@ async def _add_committed(
 ) -> dict[str, set[int]]:
     """Returns the partitions that were added, by topic."""
     added: dict[str, set[int]] = {}
-    partitions = group.shard.committed_partitions(group.id)
-    for number, partition in enumerate(partitions):
-        if len(found.progress) == limit:
-            # `_add_uncommitted` finds no room either, and counts what these topics lack.
-            return {each.topic: set() for each in partitions[number:]} | added
-        committed = group.shard.offset(group.id, partition)
-        if committed is not None and committed.offset >= 0:
-            topic, index = partition
-            progress = Progress(group.label, topic, committed.topic_id, index, committed.offset)
-            found.progress.append(progress)
-            added.setdefault(topic, set()).add(index)
+    for page in group.shard.offset_pages(group.id):
+        for (topic, index), committed in page.items():
+            if len(found.progress) == limit:
+                # `_add_uncommitted` finds no room either, and counts what these topics lack.
+                added.setdefault(topic, set())
+            elif committed.offset >= 0:
+                progress = Progress(group.label, topic, committed.topic_id, index, committed.offset)
+                found.progress.append(progress)
+                added.setdefault(topic, set()).add(index)
         await pacer.pause_if_due()
     await pacer.pause_if_due()
     return added
