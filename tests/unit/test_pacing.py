@@ -14,13 +14,17 @@ class StoppedClock(Clock):
         return 0
 
 
+async def always_room():
+    return False
+
+
 class Requests:
     def __init__(self):
         self.shared = LongRequests(StoppedClock())
         self.under_way, self.most_under_way, self.finished = set(), 0, []
 
     async def run(self, name, elements, pace=None):
-        async for _ in (pace or Pace(self.shared)).over(range(elements)):
+        async for _ in (pace or Pace(self.shared, always_room)).over(range(elements)):
             self.under_way.add(name)
             self.most_under_way = max(self.most_under_way, len(self.under_way))
         self.under_way.remove(name)
@@ -58,11 +62,11 @@ def test_smaller_requests_do_not_starve_a_large_one():
 
 def test_requests_that_wait_elsewhere_are_cancelled_or_are_abandoned_hold_up_no_other():
     async def waits_for_a_commit():
-        await Pace(requests.shared).pause()
+        await Pace(requests.shared, always_room).pause()
         await asyncio.Event().wait()
 
     async def story():
-        pace = Pace(requests.shared)
+        pace = Pace(requests.shared, always_room)
         stuck = [asyncio.create_task(waits_for_a_commit()) for _ in range(5)]
         abandoned = asyncio.create_task(requests.run("abandoned", 9 * SLICE_ELEMENTS, pace))
         await asyncio.sleep(0)

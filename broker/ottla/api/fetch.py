@@ -18,7 +18,7 @@ from ottla.api.route import Call, DirectRoute
 from ottla.config import BrokerConfig
 from ottla.host import Host
 from ottla.host.clock import Clock
-from ottla.host.disk import Disk, Uncached
+from ottla.host.disk import Disk, FileRange, Uncached
 from ottla.log.log import Log
 from ottla.protocol.errors import ApiError
 from ottla.protocol.messages.fetch import (
@@ -40,6 +40,9 @@ FIRST_VERSION_FROM_FOLLOWERS = 11
 FIRST_VERSION_WITH_TOPIC_IDS = 13
 READ_COMMITTED = 1
 MAX_WAIT_MS = 600_000  # Or a client that has gone could hold its connection for weeks.
+# Small reads are copied, and stay in memory until the client has read them. So that slow consumers
+# cannot use that memory up, one response gets this share of what is left.
+COPIED_SHARE = 16
 
 
 def route(config: BrokerConfig, host: Host, lookup: Lookup) -> DirectRoute:
@@ -86,6 +89,7 @@ class Poll:
         self._disk = disk
         self._response = FetchResponse(session_id=session.id)
         self._room = request.max_bytes
+        self._copy_room = 0
         self._unread: deque[Cursor] = deque()
         self._served: list[Cursor] = []
         self._last_ref: TopicRef | None = None
@@ -146,6 +150,7 @@ class Poll:
     def _answer(self) -> None:
         self._stop_waiting()
         self._call.on_abandoned = None
+        self._copy_room = self._call.reply_room_bytes // COPIED_SHARE
         self._unread.extend(self._session.changed)
         self._session.changed = {}
         self._gather()
@@ -159,8 +164,9 @@ class Poll:
             self._served,
         )
         while unread:
+            room = self._room if self._copy_room >= 0 else 0
             try:
-                data = self._disk.promptly(self._read, unread[0], self._room, not served)
+                data = self._disk.promptly(self._read, unread[0], room, not served)
             except Uncached as missed:
                 missed.load().add_done_callback(lambda _: self._call.schedule(self._gather))
                 return
@@ -169,6 +175,7 @@ class Poll:
                 continue
             if size := len(data.records or b""):
                 self._room -= size
+                self._copy_room -= 0 if isinstance(data.records, FileRange) else size
                 served.append(cursor)
             if cursor.topic is not self._last_ref and cursor.topic != self._last_ref:
                 self._last_ref = cursor.topic

@@ -6,7 +6,7 @@ slice runs is up to `host/scheduler`.
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Hashable, Iterator
 from itertools import count
 from operator import attrgetter
 from typing import Any, Generic, Self, TypeVar
@@ -68,9 +68,21 @@ class LongRequests:
 class Pace:
     """One request's progress. Each async method may pause, and may then raise Abandoned."""
 
-    __slots__ = ("_abandoned", "_elements_left", "_pause_at_ms", "_requests", "arrival", "size")
+    __slots__ = (
+        "_abandoned",
+        "_elements_left",
+        "_pause_at_ms",
+        "_requests",
+        "_wait_for_room",
+        "arrival",
+        "size",
+    )
 
-    def __init__(self, requests: LongRequests) -> None:
+    def __init__(
+        self, requests: LongRequests, wait_for_room: Callable[[], Awaitable[bool]]
+    ) -> None:
+        """`wait_for_room` returns once there is memory for a reply, and says whether it waited."""
+        self._wait_for_room = wait_for_room
         self.size = 0  # The elements that it had announced at its first pause.
         self.arrival: int | None = None  # None until its first pause.
         self._abandoned = False
@@ -105,10 +117,12 @@ class Pace:
             await self.pause()
 
     async def pause(self) -> None:
-        if self.arrival is None:
+        if starting := self.arrival is None:
             self.arrival = next(self._requests.arrivals)
-        if not self._abandoned:
+        while not self._abandoned:
             await self._requests.wait(self)
+            if self._abandoned or not (starting and await self._wait_for_room()):
+                break
         if self._abandoned:
             raise Abandoned
         self._elements_left = SLICE_ELEMENTS

@@ -294,7 +294,7 @@ class Produce:
         if code:
             self._refuse(pending, entry[0], result, ApiError(code))
         if not pending.outstanding and self._deadlines_ms.pop(pending, None) is not None:
-            self._reply(pending)
+            pending.call.schedule(partial(self._reply, pending))
 
     def _expire(self) -> None:
         now_ms = self._ticker.awake_ms

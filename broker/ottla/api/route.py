@@ -32,6 +32,10 @@ class Call(Protocol):
     def pace(self) -> Pace:
         """Every loop whose length a client or the cluster's size decides goes through this."""
 
+    @property
+    def reply_room_bytes(self) -> int:
+        """What the replies to all clients may yet take of memory. File ranges take none."""
+
     def meter(self, quota: Quota) -> Meter | None:
         """None unless this client has such a quota."""
 

@@ -264,10 +264,13 @@ class BrokerSettings(SecuritySettings):
         own=True,
     )
     login_timeout_ms: int = setting(
-        integer(1), 10_000, "The time for a connection's TLS handshake and login.", own=True
+        integer(1),
+        60_000,
+        "The time that a client may take over its TLS handshake and login.",
+        own=True,
     )
     max_pending_logins: int = setting(
-        integer(1), 512, "The most connections to one listener that are at that stage.", own=True
+        integer(1), 20_000, "The most connections to one listener that are at that stage.", own=True
     )
     connection_failed_authentication_delay_ms: int = setting(
         integer(0), 100, "How long a failed login waits for its answer."
@@ -410,12 +413,15 @@ class BrokerSettings(SecuritySettings):
     queued_max_request_bytes: int = setting(
         limit(also_lifted_by=lambda size: size <= 0),
         256 * MIB,
-        "Memory for incomplete requests and unsent replies, over all connections. Unset, it is at "
-        "least `socket.request.max.bytes`.",
+        "Memory for incomplete requests and unsent replies, over all connections. Unset, it is "
+        "at most an eighth of the container's memory.",
     )
     # At 0 no request could ever raise it again, and a live setting outlasts a restart.
     max_connections: int = setting(
-        integer(1), 10_000, "The most client connections at a time.", dynamic=Dynamic.EITHER
+        integer(1),
+        INT_MAX,
+        "The most client connections at a time. Memory and open files may allow fewer.",
+        dynamic=Dynamic.EITHER,
     )
     connections_max_idle_ms: int = setting(
         limit(also_lifted_by=lambda wait: wait < 0),

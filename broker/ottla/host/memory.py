@@ -7,6 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 MIB = 1 << 20
+# What a client's connection takes, the kernel's part included. Each adds to those above it.
+CONNECTION_BYTES = 12 << 10
+TLS_BYTES = 28 << 10
+HANDSHAKE_BYTES = 32 << 10  # Until it has logged in.
+BULK_TLS_BYTES = 72 << 10  # Once it has moved large requests or replies.
+
 _LIMIT_FILES = {"cgroup": "memory.limit_in_bytes", "cgroup2": "memory.max"}
 
 
@@ -18,14 +24,24 @@ class MemoryBudgets:
     decompression_bytes: int = 256 * MIB  # Batches that are being decompressed at one time.
     connections_bytes: int = 2048 * MIB  # The state of client connections, most of which is TLS.
 
+    @property
+    def bulk_tls_connections(self) -> int:
+        """How many connections may keep OpenSSL's buffers at full size."""
+        return self.connections_bytes // 5 // BULK_TLS_BYTES
+
+    @property
+    def admission_bytes(self) -> int:
+        """What is left for connections without those."""
+        return self.connections_bytes - self.bulk_tls_connections * BULK_TLS_BYTES
+
 
 def memory_budgets(limit_bytes: int) -> MemoryBudgets:
-    """Half of the limit is left for the interpreter, the metadata and the coordinators."""
+    """The rest of the limit is left for the interpreter, the metadata and the coordinators."""
     most = MemoryBudgets()
     return MemoryBudgets(
         buffers_bytes=min(limit_bytes // 8, most.buffers_bytes),
         decompression_bytes=min(limit_bytes // 8, most.decompression_bytes),
-        connections_bytes=min(limit_bytes // 4, most.connections_bytes),
+        connections_bytes=min(limit_bytes // 3, most.connections_bytes),
     )
 
 

@@ -38,6 +38,8 @@ class Receiver(Protocol):
 class Connection(Protocol):
     max_frame_bytes: int  # It may be changed: a client is allowed more once it has logged in.
     on_bad_size: Callable[[str], None]  # Told of a frame past that limit, before it is closed.
+    # While this is true, a large frame is given no memory. `resume` makes it be asked again.
+    would_decline: Callable[[], bool]
 
     @property
     def peer_host(self) -> str: ...
@@ -46,6 +48,13 @@ class Connection(Protocol):
     def queued_bytes(self) -> int:
         """Bytes given to `send` that the network has not taken yet."""
 
+    @property
+    def reply_room_bytes(self) -> int:
+        """What the replies to all clients may yet take of memory. File ranges take none."""
+
+    def when_reply_room(self, callback: Callable[[], None]) -> None:
+        """Call back once, when `reply_room_bytes` has risen from zero."""
+
     def send(self, parts: Sequence[Part]) -> None:
         """Queue one whole frame, size included. File ranges are released when sent or dropped.
 
@@ -53,7 +62,10 @@ class Connection(Protocol):
         """
 
     def schedule(self, share: Share | Unscheduled) -> None:
-        """Read and write in the turns of this share. At first a connection is unscheduled."""
+        """Read and write in the turns of this share, and within the memory that clients have.
+
+        At first a connection is unscheduled, and waits for neither.
+        """
 
     def resume(self) -> None:
         """Offer frames again, soon, after `Receiver.on_frame` declined one."""

@@ -38,7 +38,9 @@ _USED_MS = attrgetter("used_ms")
 class Queue:
     """Shares that wait for a turn, in order of arrival."""
 
-    def __init__(self) -> None:
+    def __init__(self, weight: float = 1) -> None:
+        """Against a queue of weight 1, it gets `weight` times as much time."""
+        self.weight = weight
         self.used_ms = 0.0
         self.size = 0
         self._shares: deque[Share] = deque()
@@ -116,6 +118,11 @@ class Share:
         """How long it has waited for turns, in all. That time is not the client's fault."""
         so_far_ms = self.scheduler.stopwatch_ms() - self._queued_at_ms if self.waiting else 0
         return self._delayed_ms + so_far_ms
+
+    @property
+    def idle_ms(self) -> float:
+        """For how long it has had no work."""
+        return 0 if self.waiting else self.scheduler.stopwatch_ms() - self.served_at_ms
 
     def leave_queue(self) -> None:
         """From now on, what its turns cost decides where it waits."""
@@ -239,7 +246,7 @@ class Scheduler:
         self._spent_ms += took_ms
         if self._serve_due:
             if self._serving is not None:
-                self._serving.used_ms += took_ms
+                self._serving.used_ms += took_ms / self._serving.weight
         elif self._busy or self._spent_ms >= SLICE_MS:
             self._serve_soon()
         else:

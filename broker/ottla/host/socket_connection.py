@@ -6,8 +6,10 @@ import socket
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from struct import Struct
+from threading import Semaphore
 from typing import NamedTuple
 
+from ottla.host.buffer_budget import BufferBudget, Claim
 from ottla.host.buffers import READ_BYTES, Buffer, Buffers
 from ottla.host.client_poller import Poller
 from ottla.host.network import Part, Receiver
@@ -23,12 +25,20 @@ EARNED_PER_BYTE = 32
 # Between these, the kernel is asked to gather the rest of a frame before it wakes the loop.
 LEAST_GATHERED_BYTES = 2 << 10
 MOST_GATHERED_BYTES = 64 << 10
+# A request of this size needs no reservation, so heartbeats and fetches never wait for memory.
+SMALL_FRAME_BYTES = 4 << 10
+# While others need its memory, a client is closed after this many checks in which it moved less.
+LEAST_PROGRESS_BYTES = 4 << 10
+CHECKS_FOR_A_SENDER = 5
+CHECKS_FOR_A_READER = 15  # TCP tells of a slow reader's progress only in large steps.
 
 
 class Shared(NamedTuple):
     """What the connections of one process have in common."""
 
     buffers: Buffers
+    budget: BufferBudget
+    bulk_tls_slots: Semaphore
     poller_for: Callable[[Scheduler], Poller]
 
 
@@ -42,23 +52,33 @@ class SocketConnection:
         self._share: Share | Unscheduled = UNSCHEDULED
         self._loop = asyncio.get_running_loop()
         self._socket = sock
-        self._buffers, self._poller_for = shared
+        self._buffers, self._budget, self._bulk_tls_slots, self._poller_for = shared
+        self._claim: Claim | None = None  # Only a client has one.
         self._poller: Poller = self._loop
         self.max_frame_bytes = max_frame_bytes
         self.on_bad_size: Callable[[str], None] = lambda problem: logger.info(
             "Closing %s: %s", peer_host, problem
         )
+        self.would_decline: Callable[[], bool] = lambda: False
         self._outgoing = SendQueue()
         # What was read but not yet taken: part of a frame, or frames that the receiver declined.
         self._kept: Buffer | None = None
         self._kept_start = self._kept_end = self._frame_end = 0
         self._declined = self._reading = self._writing = self._flush_due = self._closed = False
-        self._accounted = self._read_due = False
+        self._accounted = self._read_due = self._awaits_memory = False
+        self._moved_bytes = self._idle_checks = 0  # Since the last check that saw progress.
         self._wakes_at_bytes = 1
 
     @property
     def queued_bytes(self) -> int:
         return self._outgoing.total_bytes
+
+    @property
+    def reply_room_bytes(self) -> int:
+        return self._budget.reply_room_bytes
+
+    def when_reply_room(self, callback: Callable[[], None]) -> None:
+        self._budget.when_reply_room(callback)
 
     def start(self, receiver: Receiver) -> None:
         self._receiver = receiver
@@ -69,7 +89,10 @@ class SocketConnection:
         self._outgoing.extend(parts)
         if self._closed:
             self._outgoing.clear()
-        elif not self._flush_due and not self._writing:
+            return
+        if self._outgoing.memory_bytes > READ_BYTES:  # Others may reply before this is flushed.
+            self._account()
+        if not self._flush_due and not self._writing:
             # Replies that become ready in one turn of the loop leave in one system call.
             self._flush_due = True
             self._loop.call_soon(self._share.run, self._flush)
@@ -78,12 +101,21 @@ class SocketConnection:
         reading = self._reading
         self._watch_reads(False)
         self._share = share
-        self._poller = self._poller_for(share.scheduler) if isinstance(share, Share) else self._loop
+        self._drop_claim()
+        self._poller = self._loop
+        if isinstance(share, Share):
+            self._poller, self._claim = self._poller_for(share.scheduler), Claim(self)
         self._watch_reads(reading)
 
     def resume(self) -> None:
         if self._declined:
             self._loop.call_soon(self._share.run, self._offer_again)
+        elif self._awaits_memory:
+            self._awaits_memory = False
+            self._loop.call_soon(self._share.run, self._read_in_turn)
+
+    def check_progress(self) -> None:
+        self._share.run(self._close_if_stalled)
 
     def close(self) -> None:
         if self._closed:
@@ -96,8 +128,13 @@ class SocketConnection:
         self._outgoing.clear()
         self._socket.close()
         self._kept = None
-        self._account()
-        self._loop.call_soon(lambda: self._share.run(self._receiver.on_closed))
+        self._drop_claim()
+        self._loop.call_soon(self._share.run, self._tell_closed)
+
+    def _tell_closed(self) -> None:
+        self._receiver.on_closed()
+        # Without cycles its memory is freed now, and not at the next full collection.
+        del self._receiver, self.on_bad_size, self.would_decline
 
     def _finish(self) -> None:
         self._outgoing.send_to(self._socket)
@@ -114,10 +151,24 @@ class SocketConnection:
 
     def _read_in_turn(self) -> None:
         self._read_due = False
-        if not (self._closed or self._declined):
-            if not self._reading:
-                self._watch_reads(True)
+        if self._closed or self._declined:
+            return
+        self._awaits_memory = self._kept is not None and not self._reserve()
+        if self._reading == self._awaits_memory:
+            self._watch_reads(not self._awaits_memory)
+        if not self._awaits_memory:
             self._read()
+
+    def _reserve(self) -> bool:
+        """Whether the rest of the frame may be read. If not, `resume` is called when it may."""
+        claim, size = self._claim, self._frame_end - self._kept_start
+        if claim is None or claim.reserved_bytes or size <= SMALL_FRAME_BYTES:
+            return True
+        if not self.would_decline():
+            self._awaits_memory = False  # A grant at once must not resume it as well.
+            self._idle_checks = 0
+            self._budget.reserve(claim, size)
+        return claim.reserved_bytes > 0
 
     def _on_writable(self) -> None:
         if self._flush_due:
@@ -129,8 +180,11 @@ class SocketConnection:
     def _read(self) -> None:
         kept = self._kept
         room = self._buffers.shared if kept is None else kept.view[self._kept_end : self._frame_end]
+        # What is read may have to be kept.
+        if self._budget.exhausted and kept is None and self._claim is not None:
+            room = room[:SMALL_FRAME_BYTES]
         if self.max_frame_bytes < READ_BYTES:
-            room = room[: SIZE.size + self.max_frame_bytes]  # What is read may have to be kept.
+            room = room[: SIZE.size + self.max_frame_bytes]
         try:
             count = self._read_into(room)
         except BlockingIOError:
@@ -144,9 +198,9 @@ class SocketConnection:
             self._deliver(room, 0, count)
         else:
             self._kept_end += count
+            self._moved_bytes += count
             kept.resident_bytes = max(kept.resident_bytes, self._kept_end)
             if count < len(room):  # The frame is not whole yet.
-                self._account()
                 self._expect_rest()
             else:
                 self._deliver(kept.view, self._kept_start, self._kept_end)
@@ -181,6 +235,8 @@ class SocketConnection:
             start = frame_end
             frame_end += SIZE.size
         if start < end or self._kept is not None:
+            if start > first and self._claim is not None:
+                self._budget.release(self._claim)
             try:
                 self._keep(data, start, end, frame_end)
             except (OSError, MemoryError):
@@ -221,14 +277,14 @@ class SocketConnection:
 
     def _flush(self) -> None:
         self._flush_due = False
-        sending = self._outgoing.total_bytes > 0
-        if sending:
+        if sending := self._outgoing.total_bytes:
             try:
                 self._outgoing.send_to(self._socket)
             except BlockingIOError:
                 pass
             except OSError:
                 self.close()
+            self._moved_bytes += sending - self._outgoing.total_bytes
             self._watch_writes(self._outgoing.total_bytes > 0)
         if self._accounted or self._writing or self._kept is not None:
             self._account()
@@ -236,15 +292,39 @@ class SocketConnection:
             self._receiver.on_drained()
 
     def _account(self) -> None:
-        held_bytes = self._outgoing.memory_bytes + (self._kept.resident_bytes if self._kept else 0)
-        self._accounted = held_bytes > 0
-        self._buffers.account(self._evict, held_bytes)
+        if (claim := self._claim) is not None:
+            request_bytes = self._kept.resident_bytes if self._kept else 0
+            self._budget.update(claim, request_bytes, self._outgoing.memory_bytes)
+            self._accounted = claim.request_bytes + claim.reply_bytes > 0
 
-    def _evict(self) -> None:
-        logger.warning(
-            "Closing %s: stalled, and queued.max.request.bytes is used up", self.peer_host
-        )
-        self.close()
+    def _drop_claim(self) -> None:
+        if (claim := self._claim) is not None:
+            self._claim = None
+            self._budget.release(claim)
+            self._budget.update(claim, 0, 0)
+
+    def _close_if_stalled(self) -> None:
+        # The kernel wakes the loop only for large steps, so small ones have to be looked for.
+        if self._outgoing.total_bytes:
+            self._flush()
+        if self._claim is not None and self._claim.reserved_bytes and not self._read_due:
+            self._read_in_turn()
+        if (claim := self._claim) is None:
+            return
+        reading = self._outgoing.total_bytes > 0
+        # A request that waits for memory or for its handler is not held up by its client.
+        at_fault = reading or not (self._declined or self._awaits_memory)
+        held_bytes = claim.request_bytes + claim.reply_bytes if at_fault else 0
+        if self._moved_bytes >= LEAST_PROGRESS_BYTES or held_bytes <= SMALL_FRAME_BYTES:
+            self._moved_bytes = self._idle_checks = 0
+            return
+        self._idle_checks += 1
+        patience = CHECKS_FOR_A_READER if reading else CHECKS_FOR_A_SENDER
+        if self._idle_checks >= patience and self._budget.exhausted:
+            logger.warning(
+                "Closing %s: stalled, and queued.max.request.bytes is used up", self.peer_host
+            )
+            self.close()
 
     def _watch_reads(self, wanted: bool) -> None:
         if wanted != self._reading:

@@ -6,9 +6,12 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from threading import Semaphore
 
+from ottla.host.buffer_budget import BufferBudget
 from ottla.host.buffers import Buffers
 from ottla.host.client_poller import client_poller
+from ottla.host.memory import MemoryBudgets
 from ottla.host.network import Address, Connection, Listener, Receiver, SecureConnection
 from ottla.host.scheduler import UNSCHEDULED, Share, Unscheduled
 from ottla.host.socket_connection import Shared, SocketConnection
@@ -23,8 +26,14 @@ ACCEPT_PAUSE_SECONDS = 1.0
 
 
 class SocketNetwork:
-    def __init__(self, buffer_limit_bytes: int = 256 << 20) -> None:
-        self._shared = Shared(Buffers(buffer_limit_bytes), cache(client_poller))
+    def __init__(self, memory: MemoryBudgets | None = None) -> None:
+        memory = memory or MemoryBudgets()
+        self._shared = Shared(
+            Buffers(memory.buffers_bytes),
+            BufferBudget(memory.buffers_bytes),
+            Semaphore(memory.bulk_tls_connections),
+            cache(client_poller),
+        )
 
     async def listen(
         self, address: Address, accept: Callable[[Connection], Receiver], max_frame_bytes: int

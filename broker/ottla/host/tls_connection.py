@@ -15,9 +15,11 @@ from ottla.host.network import Receiver
 from ottla.host.socket_connection import Shared, SocketConnection
 from ottla.host.tls import Tls, explain
 from ottla.host.tls_ration import Ration
-from ottla.host.tls_send_queue import RECORD_BYTES, TlsSendQueue
+from ottla.host.tls_send_queue import RECORD_BYTES, SMALL_RECORD_BYTES, TlsSendQueue
 
-CHUNK_BYTES = 2 * RECORD_BYTES  # OpenSSL's buffer keeps the size of the most it was given at once.
+# OpenSSL's buffers keep the size of the most that they were given at once. So a client gets small
+# chunks and records until it needs large ones, and for good if the memory for those is taken.
+CHUNK_BYTES = 2 * RECORD_BYTES
 MAX_DISCARDED_BYTES = 64 << 10
 
 
@@ -47,6 +49,8 @@ class TlsConnection(SocketConnection):
         self._outgoing = TlsSendQueue(self._tls, self._output)
         self._ration = Ration() if tls.serving else None
         self._serving = tls.serving
+        self._chunk_bytes = SMALL_RECORD_BYTES
+        self._has_bulk_slot = False
         self._secured = self._ended = self._rest_due = self._amid_record = False
         self._discarded_bytes: int | None = None  # A number once the handshake has failed.
 
@@ -57,6 +61,18 @@ class TlsConnection(SocketConnection):
 
     def admit(self) -> None:
         self._ration = None
+
+    def _tell_closed(self) -> None:
+        super()._tell_closed()
+        del self.on_secured, self.on_refused
+        if self._has_bulk_slot:
+            self._bulk_tls_slots.release()
+
+    def _enlarge_buffers(self) -> None:
+        if self._claim is not None:
+            self._has_bulk_slot = not self._ration and self._bulk_tls_slots.acquire(blocking=False)
+        if self._has_bulk_slot or self._claim is None:
+            self._chunk_bytes, self._outgoing.record_bytes = CHUNK_BYTES, RECORD_BYTES
 
     def _finish(self) -> None:
         if self._secured:
@@ -145,18 +161,23 @@ class TlsConnection(SocketConnection):
 
     def _flush(self) -> None:
         if self._secured:
+            if self._chunk_bytes < CHUNK_BYTES and self._outgoing.total_bytes > CHUNK_BYTES:
+                self._enlarge_buffers()
             super()._flush()
         else:
             self._flush_due = False
             self._shake_hands()
 
     def _read_into(self, room: memoryview) -> int:
-        filled = self._decrypt(room, 0)
+        filled, received_bytes = self._decrypt(room, 0), 0
         while filled < len(room) and not self._ended:
-            received, before = self._receive(), filled
+            if self._chunk_bytes < CHUNK_BYTES and filled > SMALL_RECORD_BYTES:
+                self._enlarge_buffers()
+            received = self._receive()
+            received_bytes += received
             filled = self._decrypt(room, filled)
             # Records that carry little must not keep other connections from their turn.
-            if received < CHUNK_BYTES or filled - before < CHUNK_BYTES // 4:
+            if received < self._chunk_bytes or received_bytes > RECORD_BYTES + 4 * filled:
                 break
         if not (filled or self._ended):
             raise BlockingIOError
@@ -166,9 +187,9 @@ class TlsConnection(SocketConnection):
         """Hand OpenSSL some of what the socket has, and say how much."""
         try:
             data = (
-                self._ration.receive(self._socket)
+                self._ration.receive(self._socket, self._chunk_bytes)
                 if self._ration
-                else self._socket.recv(CHUNK_BYTES)
+                else self._socket.recv(self._chunk_bytes)
             )
         except BlockingIOError:
             return 0
@@ -207,7 +228,8 @@ class TlsConnection(SocketConnection):
 
     def _read_rest_soon(self) -> None:
         """The loop knows nothing of what has left the socket and has not been handed over."""
-        if self._closed or self._declined or self._rest_due or not self._secured:
+        paused = self._declined or self._awaits_memory
+        if self._closed or paused or self._rest_due or not self._secured:
             return
         if self._ended or self._input.pending or self._tls.pending():
             self._rest_due = True

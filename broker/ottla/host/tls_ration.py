@@ -4,6 +4,7 @@ Key updates and the like cost CPU and carry no bytes of a frame, so no other lim
 """
 
 import socket
+from contextlib import suppress
 
 MAX_RECORDS = 256  # A handshake and a login take a few dozen.
 
@@ -17,15 +18,20 @@ class Ration:
         self._header = b""
         self._body_bytes_left = 0
 
-    def receive(self, sock: socket.socket) -> bytes:
+    def receive(self, sock: socket.socket, most_bytes: int) -> bytes:
         """Never past the end of a record, since that one may admit the client. Empty at the end."""
         if self._body_bytes_left:
-            data = sock.recv(self._body_bytes_left)
-            self._body_bytes_left -= len(data)
-            return data
+            return self._receive_body(sock, most_bytes)
         data = sock.recv(_HEADER_BYTES - len(self._header))
         self._header += data
         if len(self._header) == _HEADER_BYTES:
             self._body_bytes_left, self._header = int.from_bytes(self._header[_LENGTH_AT:]), b""
             self._records_left -= 1
+            with suppress(BlockingIOError):
+                data += self._receive_body(sock, most_bytes - len(data))
         return data if self._records_left >= 0 else b""
+
+    def _receive_body(self, sock: socket.socket, most_bytes: int) -> bytes:
+        data = sock.recv(min(self._body_bytes_left, most_bytes))
+        self._body_bytes_left -= len(data)
+        return data

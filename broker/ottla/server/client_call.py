@@ -1,5 +1,6 @@
 """One request in progress, as its handler sees it."""
 
+import asyncio
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from copy import copy
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 QUICK_ELEMENTS = 4000  # A message with more is decoded or encoded in slices.
+LARGE_REPLY_BYTES = 64 << 10
 PERCENT_SECONDS_PER_MS = 0.1  # The unit in which a request quota is used up.
 
 
@@ -66,10 +68,14 @@ class ClientCall:
     @property
     def pace(self) -> Pace:
         if self._pace is None:
-            self._pace = Pace(self._session.member.long_requests)
+            self._pace = Pace(self._session.member.long_requests, self._wait_for_reply_room)
             if self._session.closed and self.droppable:
                 self._pace.abandon()
         return self._pace
+
+    @property
+    def reply_room_bytes(self) -> int:
+        return self._session.connection.reply_room_bytes
 
     def meter(self, quota: Quota) -> Meter | None:
         quotas = self._session.quotas
@@ -149,7 +155,20 @@ class ClientCall:
         self._session.member.tasks.spawn(self._run_in_turns(work))
 
     async def answer(self, route: Route, request: Any) -> None:
+        if self._tally.has_large_replies:
+            await self._wait_for_reply_room()
         self.reply(await route.handle(self, request))
+        if sum(map(len, self.frame or ())) > LARGE_REPLY_BYTES:
+            self._tally.has_large_replies = True
+
+    async def _wait_for_reply_room(self) -> bool:
+        """Whether it had to wait for other clients to read their replies."""
+        waited = False
+        while not self.reply_room_bytes:
+            waited, room = True, asyncio.Event()
+            self._session.connection.when_reply_room(room.set)
+            await room.wait()
+        return waited
 
     async def _run_in_turns(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         meter = self.meter(Quota.REQUEST)

@@ -38,6 +38,7 @@ class ClientSession:
         self._calls: deque[ClientCall] = deque()
         self._muted: asyncio.TimerHandle | None = None
         self._muted_until_ms = 0
+        connection.would_decline = self._would_decline
 
     @property
     def principal(self) -> str:
@@ -129,6 +130,10 @@ class ClientSession:
             call.abandon()
         if self._long_request is not None:
             self._long_request.on_closed()
+
+    def _would_decline(self) -> bool:
+        held_back = bool(self._calls) and not self._pipelining
+        return held_back or self._muted is not None or self._long_request is not None
 
     def _unmute(self) -> None:
         self._muted = None

@@ -12,8 +12,8 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, gzip_accepted
 from ottla.host.network import Address
 from ottla.host.pacer import Pacer
 from ottla.server.broker import Broker
-from ottla.server.lobby import Lobby
 from ottla.server.metrics.scrape import Scraper
+from ottla.server.pending_logins import PendingLogins
 
 # Anyone may scrape, and each reader holds a page in memory until it has read it.
 MAX_SCRAPES = 16
@@ -59,24 +59,26 @@ class MetricsEndpoint:
 
 
 class Visitor(asyncio.Protocol):
-    """Nobody logs in on this port, so a connection stays in the lobby, which limits them."""
+    """Nobody logs in on this port, so a connection stays among the pending logins."""
 
     host = ""
+    has_spoken = False  # Speaking renews its place instead.
+    stalled_ms = delayed_ms = 0.0
     _transport: asyncio.Transport
 
-    def __init__(self, http: asyncio.Protocol, lobby: Lobby) -> None:
+    def __init__(self, http: asyncio.Protocol, pending: PendingLogins) -> None:
         self._http = http
-        self._lobby = lobby
+        self._pending = pending
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self.host = (transport.get_extra_info("peername") or [""])[0]
         self._http.connection_made(transport)
-        self._lobby.enter(self)
+        self._pending.enter(self)
 
     def data_received(self, data: bytes) -> None:
-        self._lobby.leave(self)
-        self._lobby.enter(self)  # As the newest, and with its whole time again.
+        self._pending.leave(self)
+        self._pending.enter(self)  # As the newest, and with its whole time again.
         self._http.data_received(data)
 
     def pause_writing(self) -> None:
@@ -86,11 +88,11 @@ class Visitor(asyncio.Protocol):
         self._http.resume_writing()
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._lobby.leave(self)
+        self._pending.leave(self)
         self._http.connection_lost(error)
 
     def dismiss(self) -> None:
-        self._lobby.leave(self)
+        self._pending.leave(self)
         self._transport.abort()
 
 
@@ -113,11 +115,12 @@ async def serve_http(broker: Broker, address: Address) -> AsyncIterator[None]:
     app.router.add_get("/readyz", ready)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
-    new_http, lobby = runner.server, Lobby(broker.host.clock, IDLE_TIMEOUT_MS, MAX_CONNECTIONS)
+    new_http = runner.server
+    pending = PendingLogins(broker.host.clock, IDLE_TIMEOUT_MS, MAX_CONNECTIONS, refuses=False)
     assert new_http is not None
     try:
         server = await asyncio.get_running_loop().create_server(
-            lambda: Visitor(new_http(), lobby), address.host or None, address.port
+            lambda: Visitor(new_http(), pending), address.host or None, address.port
         )
     except OSError as error:
         raise OSError(

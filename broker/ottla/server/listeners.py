@@ -9,6 +9,7 @@ from ottla import config as settings
 from ottla.config.principal_rules import name_for
 from ottla.host import Host
 from ottla.host.derivation import Deriver
+from ottla.host.memory import CONNECTION_BYTES, HANDSHAKE_BYTES, TLS_BYTES
 from ottla.host.network import Connection, Listener, SecureConnection
 from ottla.host.scheduler import UNSCHEDULED, Queue, RankedQueue, Scheduler, Share
 from ottla.peers.wire import PEER_API_KEY
@@ -16,9 +17,9 @@ from ottla.protocol.frames import MalformedFrame
 from ottla.raft.founding import Standing
 from ottla.security.accounts import Accounts
 from ottla.server.client_session import ClientSession
-from ottla.server.lobby import Lobby
 from ottla.server.member import Member
 from ottla.server.peer_session import PeerSession
+from ottla.server.pending_logins import PendingLogins
 from ottla.server.sasl_session import SaslService, SaslSession
 from ottla.server.transport import Transport, not_a_peer
 
@@ -29,6 +30,9 @@ MAX_IDLE_CHECK_INTERVAL_MS = 60_000
 # So that brokers never depend on what is set for clients: a metadata snapshot is one frame.
 MIN_INTERNAL_FRAME_BYTES = 256 << 20
 MIN_INTERNAL_CONNECTIONS = 1000
+MAX_INTERNAL_PENDING_LOGINS = 512
+# Once the kernel's backlog is full, clients wait seconds to try again, and then give up.
+ACCEPT_WEIGHT = 4
 MAX_GUESTS = 256  # Clients on the internal listener, known by a certificate that is no broker's.
 CLIENT_SOCKETS_PER_SPARE = 16
 
@@ -47,14 +51,14 @@ class Listeners:
         self.most_sockets: int | None = None  # What the limit on open files leaves for clients.
         self.transport = Transport(config, host)
         self.peer_network = self.transport.peer_network
-        self.lobbies: dict[str, Lobby] = {}
+        self.pending_logins: dict[str, PendingLogins] = {}
         self.logins: dict[str, SaslService] = {}
         self._host = host
         self._scheduler = Scheduler(host.clock)
         self._login_queues: dict[str, Queue] = {}
         self._deriver = Deriver()
         self._listening: list[Listener] = []
-        self._refusing = False
+        self._refusing: str | None = None  # The limit that the last connection met.
         self._guests: dict[Accepted, str | None] = {}  # With their subjects, the oldest first.
 
     async def listen(self, listener: settings.Listener) -> None:
@@ -63,14 +67,16 @@ class Listeners:
         self.accepted[name] = {}
         self.failed_logins[name] = 0
         self._login_queues[name] = RankedQueue()
-        capacity = config.max_pending_logins
-        if listener == config.internal_listener:
-            capacity = self._spare_sockets(capacity)
-        self.lobbies[name] = Lobby(self._host.clock, config.login_timeout_ms, capacity)
+        capacity, internal = config.max_pending_logins, listener == config.internal_listener
+        if internal:  # A broker must always get in.
+            capacity = self._spare_sockets(min(capacity, MAX_INTERNAL_PENDING_LOGINS))
+        self.pending_logins[name] = PendingLogins(
+            self._host.clock, config.login_timeout_ms, capacity, refuses=not internal
+        )
         if listener.security.sasl:
             self.logins[name] = self._sasl_service(listener)
             limit = listener.security.max_login_bytes
-        elif listener == config.internal_listener:
+        elif internal:
             limit = max(limit, MIN_INTERNAL_FRAME_BYTES)
         try:
             if tls := self.transport.tls_by_listener.get(name):
@@ -83,7 +89,7 @@ class Listeners:
         except OSError as error:
             problem = f"cannot listen on {listener.bind} ({listener.name}): {error.strerror}"
             raise OSError(error.errno, problem) from error
-        listening.share = Share(self._scheduler, Queue())
+        listening.share = Share(self._scheduler, Queue(ACCEPT_WEIGHT))
         self._listening.append(listening)
         self.transport.watch_files()
 
@@ -116,7 +122,7 @@ class Listeners:
             next(each for each, its in self._guests.items() if its == busiest).dismiss()
 
     def forget(self, accepted: "Accepted", listener_name: str) -> None:
-        self.lobbies[listener_name].leave(accepted)
+        self.pending_logins[listener_name].leave(accepted)
         self.accepted[listener_name].pop(accepted, None)
         self._guests.pop(accepted, None)
 
@@ -152,40 +158,54 @@ class Listeners:
         return accepted
 
     def _accept(self, listener: settings.Listener, connection: Connection) -> "Accepted":
-        # The oldest login goes first. If all took turns, all would finish late.
-        share = Share(self._scheduler, self._login_queues[listener.name], self._host.clock.now_ms())
+        name, host = listener.name, connection.peer_host
+        pending = self.pending_logins[name]
+        share = Share(self._scheduler, self._login_queues[name], pending.rank_for(host))
         accepted = Accepted(self, listener, connection, share)
-        full = not self._make_room(listener)
-        if full:
-            if not self._refusing:
-                logger.warning(
-                    "Refusing connections on %s: max.connections is reached", listener.name
-                )
-            connection.close()
+        reached = self._make_room(listener, host)
+        if listener.security.tls or listener.security.sasl:
+            if not (reached or pending.enter(accepted)):
+                reached = "ottla.max.pending.logins"
+        elif listener != self.config.internal_listener:
+            share.leave_queue()
+        if reached is None:
+            self.accepted[name][accepted] = None
         else:
-            self.accepted[listener.name][accepted] = None
-            if listener.security.tls or listener.security.sasl:
-                self.lobbies[listener.name].enter(accepted)
-            elif listener != self.config.internal_listener:
-                share.leave_queue()
-        self._refusing = full
+            if reached != self._refusing:
+                logger.warning("Refusing connections on %s: %s is reached", name, reached)
+            connection.close()
+        self._refusing = reached
         return accepted
 
-    def _make_room(self, listener: settings.Listener) -> bool:
+    def _make_room(self, listener: settings.Listener, host: str) -> str | None:
+        """The limit that keeps a new connection out, if no pending login gives way to it."""
         config = self.member.settings.current if self.member else self.config
         limit = min(config.max_connections, self.most_sockets or config.max_connections)
         # Clients must not be able to crowd out the brokers, so the internal listener counts apart.
-        if listener == config.internal_listener:
-            sharing, limit = [listener.name], max(limit, MIN_INTERNAL_CONNECTIONS)
+        internal = listener == config.internal_listener
+        if internal:
+            sharing, limit = [listener], max(limit, MIN_INTERNAL_CONNECTIONS)
         else:
-            sharing = [each.name for each in config.client_listeners if each.name in self.accepted]
-        excess = sum(len(self.accepted[name]) for name in sharing) - limit
-        if excess == 0:
-            fullest = max((self.lobbies[name] for name in sharing), key=lambda lobby: lobby.size)
-            if fullest.size:
-                fullest.dismiss_one()
-                return True
-        return excess < 0
+            sharing = [each for each in config.client_listeners if each.name in self.accepted]
+        while True:
+            excess = sum(len(self.accepted[each.name]) for each in sharing) - limit
+            if excess >= 0:
+                reached = "max.connections"
+            elif not internal and self._memory_of(sharing) >= self._host.memory.admission_bytes:
+                reached = "the memory for connections"
+            else:
+                return None
+            groups = (self.pending_logins[each.name] for each in sharing)
+            if excess > 0 or not max(groups, key=lambda group: group.size).make_room_for(host):
+                return reached
+
+    def _memory_of(self, listeners: list[settings.Listener]) -> int:
+        total_bytes = 0
+        for listener in listeners:
+            count, pending = len(self.accepted[listener.name]), self.pending_logins[listener.name]
+            total_bytes += count * CONNECTION_BYTES + pending.size * HANDSHAKE_BYTES
+            total_bytes += count * TLS_BYTES if listener.security.tls else 0
+        return total_bytes
 
 
 class Accepted:
@@ -208,6 +228,20 @@ class Accepted:
         self._idle_ms = 0.0
         connection.schedule(share)
         connection.on_bad_size = self._on_malformed
+
+    @property
+    def has_spoken(self) -> bool:
+        return self.share.turns > 0 or self.share.waiting
+
+    @property
+    def stalled_ms(self) -> float:
+        checking = isinstance(self._session, SaslSession) and self._session.checking
+        return 0 if checking else self.share.idle_ms
+
+    @property
+    def delayed_ms(self) -> float:
+        checked_ms = self._session.checked_ms if isinstance(self._session, SaslSession) else 0
+        return self.share.delayed_ms + checked_ms
 
     def on_secured(self, subject: str | None) -> None:
         security, self._subject = self._listener.security, subject
@@ -246,6 +280,7 @@ class Accepted:
         self._owner.forget(self, self._listener.name)
         if self._session is not None:
             self._session.on_closed()
+            self._session = None  # It refers back to this, and the cycle would keep TLS's memory.
 
     def dismiss(self) -> None:
         self.connection.close()
@@ -260,14 +295,14 @@ class Accepted:
             self._idle_ms += elapsed_ms
 
     def _on_malformed(self, problem: str) -> None:
-        if self in self._owner.lobbies[self._listener.name]:
+        if self in self._owner.pending_logins[self._listener.name]:
             self._refuse(problem)
         else:
             logger.info("Closing %s: %s", self.host, problem)
             self.connection.close()
 
     def _admit(self) -> None:
-        self._owner.lobbies[self._listener.name].leave(self)
+        self._owner.pending_logins[self._listener.name].leave(self)
         self.on_admitted()
         if not self._may_be_peer:
             self.share.leave_queue()

@@ -7,6 +7,7 @@ import os
 import resource
 import signal
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from dataclasses import astuple, replace
 from random import Random
 from typing import Any, NoReturn
 
@@ -17,7 +18,7 @@ from ottla.host import Host
 from ottla.host.clock import Clock
 from ottla.host.descriptors import descriptor_budget
 from ottla.host.files import RealDisk
-from ottla.host.memory import memory_budgets, memory_limit_bytes
+from ottla.host.memory import MIB, MemoryBudgets, memory_budgets, memory_limit_bytes
 from ottla.host.sockets import SocketNetwork
 from ottla.host.watchdog import watch_loop
 from ottla.log.identity import DataDirectoryError
@@ -28,6 +29,7 @@ from ottla.server.membership import Replaced
 
 logger = logging.getLogger(__name__)
 
+FEW_CONNECTIONS = 10_000
 SPARE_DESCRIPTORS = 64  # For other brokers, HTTP and the process itself.
 # Their messages say it all; anything else is a bug, and gets its traceback.
 EXPLAINED = (DataDirectoryError, MetadataLogError, Replaced, OSError)
@@ -39,8 +41,9 @@ def run_broker(config: BrokerConfig) -> int:
     with suppress(ValueError):  # macOS calls its limit infinite, and refuses that.
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     # Clients must not use up the descriptors that the logs need.
-    sockets = descriptor_budget() * 3 // 2 - SPARE_DESCRIPTORS
-    if 0 < sockets < config.max_connections:
+    files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    sockets = files * 15 // 16 - descriptor_budget() - SPARE_DESCRIPTORS
+    if 0 < sockets < min(config.max_connections, FEW_CONNECTIONS):
         logger.warning("The limit on open files allows only %d client connections", sockets)
     uvloop.run(_serve(config, sockets if sockets > 0 else None))
     return 0
@@ -51,8 +54,8 @@ async def _serve(config: BrokerConfig, most_sockets: int | None) -> None:
     loop.set_exception_handler(_on_unhandled)
     try:
         disk = RealDisk()
-        network = SocketNetwork(config.queued_max_request_bytes)
-        memory = memory_budgets(memory_limit_bytes())
+        memory = _memory_budgets(config)
+        network = SocketNetwork(memory)
         broker = Broker(config, Host(Clock(), disk, network, Random(), memory))
         broker.listeners.most_sockets = most_sockets
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -69,6 +72,18 @@ async def _serve(config: BrokerConfig, most_sockets: int | None) -> None:
         disk.close()
     except Exception as error:
         _abort(error)
+
+
+def _memory_budgets(config: BrokerConfig) -> MemoryBudgets:
+    limit_bytes = memory_limit_bytes()
+    memory = memory_budgets(limit_bytes)
+    if "queued.max.request.bytes" in config.properties:
+        memory = replace(memory, buffers_bytes=config.queued_max_request_bytes)
+    logger.info(
+        "Of %d MiB of memory, buffers may take %d, decompression %d and connections %d",
+        *(size // MIB for size in (limit_bytes, *astuple(memory))),
+    )
+    return memory
 
 
 def _on_unhandled(_: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:

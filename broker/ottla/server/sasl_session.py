@@ -72,13 +72,23 @@ class SaslSession:
         self._account: Account | None = None
         self._expires_at_ms: int | None = None
         self._version_requests = 0
-        self._received_at_ms = 0
+        self._received_at_ms = self._checked_ms = 0
         self._checking: asyncio.Task[object] | None = None
         self._hanging_up: asyncio.TimerHandle | None = None
 
     @property
     def busy(self) -> bool:
         return self._session.busy
+
+    @property
+    def checking(self) -> bool:
+        return self._checking is not None
+
+    @property
+    def checked_ms(self) -> int:
+        """The time that checking its tokens has taken, the wait behind other logins included."""
+        so_far_ms = self._service.clock.now_ms() - self._received_at_ms if self.checking else 0
+        return self._checked_ms + so_far_ms
 
     def on_frame(self, frame: memoryview) -> bool:
         if self._state is _State.LOGGED_IN:
@@ -134,7 +144,8 @@ class SaslSession:
             self._fail(f"it chose none of {', '.join(offered)}", _frame(response, header))
             return
         self._mechanism = request.mechanism
-        self._exchange = start_exchange(request.mechanism, service.accounts, service.deriver)
+        deriver = service.deriver.with_rank(self._session.share.rank)
+        self._exchange = start_exchange(request.mechanism, service.accounts, deriver)
         self._state = _State.TOKEN if header.version else _State.BARE_TOKEN
         self._connection.send(_frame(response, header))
 
@@ -154,7 +165,7 @@ class SaslSession:
             response = SaslAuthenticateResponse(auth_bytes=answer, session_lifetime_ms=lifetime_ms)
             bare = len(answer).to_bytes(4) + answer
             self._connection.send([bare] if header is None else _frame(response, header))
-        self._checking = None
+        self._checked_ms, self._checking = self.checked_ms, None
         self._connection.resume()
 
     def _log_in(self) -> int:

@@ -17,12 +17,13 @@ Getter = Callable[[Any], Any]
 
 
 class Tally:
-    __slots__ = ("api", "durations", "errors", "searches_replies")
+    __slots__ = ("api", "durations", "errors", "has_large_replies", "searches_replies")
 
     def __init__(self, route: Route | DirectRoute) -> None:
         self.api: str = route.request_type.__name__.removesuffix("Request")
         self.durations = Histogram()
         self.errors: Counter[int] = Counter()
+        self.has_large_replies = False  # Then its requests wait while replies use up their memory.
         self.searches_replies = not (isinstance(route, DirectRoute) and route.notes_errors)
 
     def note_errors(self, response: Struct) -> None:

@@ -27,7 +27,7 @@ class Handle:
 
 
 class Scheduler:
-    """Runs every callback of every process, one at a time. Callbacks take no time."""
+    """Runs every callback of every process, one at a time. Only `ProcessLoop.work` takes time."""
 
     def __init__(self):
         self.now_ms = 0.0
@@ -55,6 +55,9 @@ class Scheduler:
                 if loop.parked is not None:
                     loop.parked.append(handle)
                     continue
+                if loop.backlog is not None:
+                    loop.backlog.append(handle)
+                    continue
                 if loop is not current:
                     asyncio._set_running_loop(current := loop)
                 try:
@@ -72,7 +75,9 @@ class ProcessLoop(asyncio.AbstractEventLoop):
         self.owner = owner
         self.on_error = on_error
         self.parked = None  # Callbacks that came due while the process could not run.
+        self.backlog = None  # The same, while it was at work.
         self.alive = True
+        self._busy_until_ms = 0
         self._scheduler = scheduler
         self._tasks = []
 
@@ -84,6 +89,28 @@ class ProcessLoop(asyncio.AbstractEventLoop):
         if self.alive and self.parked is not None:
             self._scheduler.ready.extend(self.parked)
             self.parked = None
+
+    def work(self, duration_ms):
+        """The running callback takes this long. Its process does nothing else until then."""
+        self._busy_until_ms = self.now_ms() + duration_ms
+        if self.backlog is None:
+            self.backlog = []
+            self._finish_work_later()
+
+    def _finish_work_later(self):
+        # On a loop of its own, since this one runs nothing meanwhile.
+        processor = ProcessLoop(self._scheduler, self.owner, self.on_error)
+        processor.call_at_ms(self._busy_until_ms, self._finish_work)
+
+    def _finish_work(self):
+        if self._scheduler.now_ms < self._busy_until_ms:
+            self._finish_work_later()
+        else:
+            self._scheduler.ready.extend(self.backlog)
+            self.backlog = None
+
+    def now_ms(self):
+        return max(self._scheduler.now_ms, self._busy_until_ms)
 
     def kill(self):
         """End the process. Cut off its disk and network first."""
@@ -126,10 +153,10 @@ class ProcessLoop(asyncio.AbstractEventLoop):
         return self.call_at_ms(when * 1000, callback, args)
 
     def call_later(self, delay, callback, *args, context=None):
-        return self.call_at_ms(self._scheduler.now_ms + delay * 1000, callback, args)
+        return self.call_at_ms(self.now_ms() + delay * 1000, callback, args)
 
     def time(self):
-        return self._scheduler.now_ms / 1000
+        return self.now_ms() / 1000
 
     def create_future(self):
         return asyncio.Future(loop=self)
@@ -166,7 +193,8 @@ class VirtualClock(Clock):
         return int(self._scheduler.now_ms) + self._uptime_ms
 
     def stopwatch_ms(self):
-        return self._scheduler.now_ms
+        loop = asyncio._get_running_loop()
+        return self._scheduler.now_ms if loop is None else loop.now_ms()
 
     def wall_ms(self):
         return START_OF_TIME_MS + int(self._scheduler.now_ms) + self.wall_error_ms

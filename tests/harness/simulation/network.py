@@ -34,6 +34,9 @@ class Network:
         self.delay_ms = (0.1, 2.0)
         self.window_bytes = 256 * 1024  # What a connection takes before its peer has read any.
         self.lag_ms = {}  # Host name: the most that is added to its delays.
+        # What a broker spends on each frame from or to a client: by the client's name, or as usual.
+        self.work_ms = {}
+        self.usual_work_ms = 0
         self.digest = 0  # Of every frame delivered.
         self.frames = 0
         self.on_send = None  # Called with (socket, frame), as the network takes the frame.
@@ -157,6 +160,7 @@ class Socket:
         self.peer_host = peer_host
         self.server = server
         self.queued_bytes = 0
+        self.reply_room_bytes = 1 << 30
         self.peer = None
         self.receiver = None
         self.share = UNSCHEDULED
@@ -178,6 +182,7 @@ class Socket:
         interface.sockets[self] = None
 
     def send(self, parts):
+        self._work()
         has_range = False
         for part in parts:
             if not isinstance(part, _BUFFERS):
@@ -190,6 +195,9 @@ class Socket:
             self._flush_later()
         else:
             self._transmit(bytearray().join(parts))
+
+    def when_reply_room(self, callback):
+        raise AssertionError("there is always room")
 
     def schedule(self, share):
         self.share = share
@@ -231,6 +239,12 @@ class Socket:
             self._closed_unaccepted = True
         else:
             self.share.run(self.receiver.on_closed)
+
+    def _work(self):
+        if self.share is not UNSCHEDULED and self._open:
+            network = self._network
+            if work_ms := network.work_ms.get(self.peer_host, network.usual_work_ms):
+                self._loop.work(work_ms)
 
     def _shut(self):
         self._open = False
@@ -297,6 +311,7 @@ class Socket:
             if not self.receiver.on_frame(memoryview(frame)[SIZE_BYTES:]):
                 self._declined = True
                 return
+            self._work()
             network.frames += 1
             network.digest = crc32(frame, network.digest)
             frame[:] = POISON * len(frame)  # Whoever kept a view of it now holds garbage.

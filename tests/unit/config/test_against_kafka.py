@@ -50,7 +50,6 @@ OTHER_DEFAULTS = {
     "listeners",
     "log.dir",
     "log.flush.interval.messages",
-    "max.connections",
     "min.insync.replicas",
     "offsets.topic.replication.factor",
     "queued.max.request.bytes",

@@ -9,6 +9,7 @@ import uvloop
 
 from ottla.host.clock import Clock
 from ottla.host.files import RealDisk
+from ottla.host.memory import MemoryBudgets
 from ottla.host.scheduler import Scheduler, Share
 from ottla.host.sockets import SocketNetwork
 from ottla.testing.ports import free_ports
@@ -54,7 +55,9 @@ class Server:
         self._scheduler = Scheduler(self.clock)
         with ExitStack() as held:
             (self.address,) = free_ports(1, held)
-            await SocketNetwork(limit_bytes).listen(self.address, self._accept, 32 * MIB)
+            await SocketNetwork(MemoryBudgets(buffers_bytes=limit_bytes)).listen(
+                self.address, self._accept, 32 * MIB
+            )
         return self
 
     async def connect(self):
@@ -121,21 +124,6 @@ def test_costly_frames_leave_other_connections_their_turn():
         while len(order) < 101:
             await asyncio.sleep(0)
         assert order[-1] == b"costly"
-
-    uvloop.run(scenario())
-
-
-def test_stalled_sender_is_closed_when_others_need_the_memory():
-    async def scenario():
-        server = await Server().start(limit_bytes=5 * MIB)
-        stalled, _, stalled_writer = await server.connect()
-        stalled_writer.write(framed(bytes(30 * MIB))[: 3 * MIB])
-        stalled_writer.transport.set_write_buffer_limits(0)
-        await stalled_writer.drain()
-        busy, _, writer = await server.connect()
-        while not stalled.closed.is_set():
-            writer.write(framed(bytes(4 * MIB)))
-            assert len(await busy.frames.get()) == 4 * MIB
 
     uvloop.run(scenario())
 

@@ -182,14 +182,15 @@ def test_bytes_and_ranges_of_any_size_leave_in_order(files, disk, tmp_path):
     uvloop.run(scenario())
 
 
-def test_slow_reader_holds_one_slice_and_is_never_sent_other_records(files, disk, tmp_path):
+def test_slow_reader_holds_one_record_and_is_never_sent_other_records(files, disk, tmp_path):
     async def scenario():
         content = Random(4).randbytes(MIB) * 32
         file = disk.write_file(tmp_path / "log", content)
         peer, reader, _ = await connect(files)
         peer.connection.send([file.pin(0, len(content))])
         received = await reader.readexactly(1)
-        assert peer.connection._outgoing.memory_bytes <= SLICE_BYTES
+        assert peer.connection._outgoing.memory_bytes == 0
+        assert len(peer.connection._outgoing._sealed) < 2 * RECORD_BYTES
         file.truncate(0)
         file.append(bytes(len(content)))
         received += await reader.read()
