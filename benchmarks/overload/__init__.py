@@ -5,9 +5,19 @@ A row is a module with a `BENCHMARK` named `overload-...`, listed below. It star
 `metadata.py` is the shortest example.
 """
 
-from benchmarks.overload import admin, compression, disks, fetches, metadata, requests, topics
+from benchmarks.overload import (
+    admin,
+    compression,
+    connections,
+    disks,
+    fetches,
+    metadata,
+    requests,
+    topics,
+)
 
 BENCHMARKS = (
+    *connections.BENCHMARKS,
     metadata.BENCHMARK,
     compression.BENCHMARK,
     disks.BENCHMARK,
