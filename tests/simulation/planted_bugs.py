@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from ottla.compaction.sweep import Sweep
 from ottla.controller import brokers, partitions, spread, standing, topics
+from ottla.host import scheduler
 from ottla.log import store
 from ottla.log.log import Log
 from ottla.log.producers import Producers
@@ -172,3 +173,7 @@ def let_a_broker_stop_whatever_the_isr(patch):
 
 def hand_over_without_waiting_for_the_successor(patch):
     patch(Leader, "has_committed_writes", True)
+
+
+def serve_every_ready_client_at_once(patch):
+    patch(scheduler, "SLICE_MS", float("inf"))

@@ -41,6 +41,7 @@ SYMPTOMS = {
     bugs.move_what_a_person_placed: "moves hand-placed",
     bugs.hand_over_without_waiting_for_the_successor: "a planned change of leader loses",
     bugs.let_a_broker_stop_whatever_the_isr: "was told that it may stop",
+    bugs.serve_every_ready_client_at_once: "overload has led to",
 }
 # The usual mix takes ten seeds or more to meet these bugs, and only the long tests wait for that.
 FAULTS_NEEDED = {
@@ -87,6 +88,7 @@ def test_the_seeds_are_clean_and_eventful():
         "disks judged hung",
         "leader elections with an empty ISR",
         "metadata snapshots installed",
+        "overloads checked",
         "planned changes of leader",
         "repairs from a peer",
         "replicas added by hand",

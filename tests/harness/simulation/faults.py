@@ -7,6 +7,7 @@ from tests.harness.simulation import damage
 from tests.harness.simulation.clients.producer import Producer
 from tests.harness.simulation.losses import MAX_CLOCK_ERROR_MS
 from tests.harness.simulation.network import Cut, Death
+from tests.harness.simulation.overload import Crowd
 
 MAX_AT_ONCE = 3
 AMBUSH_PATIENCE_MS = 700
@@ -52,6 +53,7 @@ class Faults:
             self.delay: 2,
             self.pause: 3,
             self.clock_jump: 1,
+            self.crowd: 2,
         }
         # Each seed has its own mix. With an even one, no fault would often follow itself.
         self.weights = {
@@ -210,6 +212,12 @@ class Faults:
         ]
         if led:
             await self._hasty.offer(machine, self._random.choice(led), self._hasty.new_value())
+
+    async def crowd(self, machine):
+        self._count("crowd", machine)
+        size, work_ms = self._random.choice(((100, 5), (30, 40)))
+        crowd = self._cluster.new_client(Crowd, size, work_ms)
+        await crowd.besiege(machine, self._last(), self._choose_partition(machine))
 
     def _busy(self):
         self._active = [task for task in self._active if not task.done()]

@@ -14,11 +14,13 @@ from tests.harness.simulation.clients.transactor import Transactor
 from tests.harness.simulation.cluster import Cluster
 from tests.harness.simulation.faults import Faults
 from tests.harness.simulation.operations import Operations
+from tests.harness.simulation.overload import check_overload
 from tests.harness.simulation.verdict import judge
 
 GROUP = "billing"
 LARGE_SEGMENT_BYTES = 60_000
 OPERATED_SHARE = 0.6  # In the other seeds, no broker and no replica comes or goes.
+OVERLOADED_SHARE = 0.2  # These seeds end with a crowd on the healed cluster.
 
 
 def run_trial(world, only=()):
@@ -78,6 +80,8 @@ class Trial:
         self._finishing = []  # Tasks that must end once the faults have.
         self._orders = None
         self._changing_topics = True
+        self._overload = overload = world.new_random()
+        world.network.usual_work_ms = overload.choice((0, 0.1, 1))
 
     async def run(self):
         world, cluster, random = self._world, self._cluster, self._random
@@ -110,6 +114,9 @@ class Trial:
             if partition not in world.doomed and partition.topic not in world.compacted:
                 await cluster.write(partition, b"<last %d>" % number)
         await cluster.converge(self._uncommitted)
+        if self._overload.random() < OVERLOADED_SHARE:
+            machine = self._overload.choice(cluster.in_service)
+            await check_overload(cluster, machine, size=60, work_ms=30, duration_ms=3000)
         await judge(cluster, self._committed_reader)
 
     async def _administer(self):
