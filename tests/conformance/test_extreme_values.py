@@ -57,6 +57,7 @@ def bootstrap(cluster):
     return cluster.bootstrap
 
 
+@pytest.mark.full
 @pytest.mark.safer  # Kafka would allocate buffers and indexes of these sizes.
 def test_cluster_serves_with_every_limit_at_its_largest(cluster, client):
     config = largest_values(TopicConfig) | {"cleanup.policy": "compact,delete"}
