@@ -1,15 +1,17 @@
 """What segmentio/kafka-go needs from a broker, and the other clients do not."""
 
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.applications.builds import go_program
-from tests.clients.programs import MANY_BATCHES
+from tests.clients.programs import KAFKA_GO, MANY_BATCHES, Program
+from tests.clients.samples import append, messages
 from tests.harness.batches import Codec, Record
 from tests.harness.compaction import CompactedLog, log_that_ends_in_a_gap
 from tests.harness.producers import Producer
-from tests.harness.topics import create_topic, fetch_request, wait_for_topic
+from tests.harness.topics import create_topic, fetch_request, fresh_name, wait_for_topic
 from tests.harness.waiting import DEADLINE_S, wait_until
 from tests.harness.wire import WireClient
 
@@ -92,3 +94,12 @@ def test_reads_nothing_twice_while_the_log_ends_in_a_gap(bootstrap, client):
             process.kill()
 
     assert offsets_in(output) == [0, 1, 2, 5]
+
+
+@pytest.mark.safer
+def test_group_that_starts_before_its_topic_gets_the_first_record(bootstrap, client, group_id):
+    name, sent = fresh_name(), messages("none", 1)
+    with ThreadPoolExecutor() as threads:
+        member = threads.submit(Program(KAFKA_GO, bootstrap).consume, [name], group_id, 1)
+        append(wait_for_topic(client, name).partitions[0], sent)
+        assert member.result() == sent

@@ -11,6 +11,7 @@ from ottla.protocol.messages.describe_cluster import DescribeClusterRequest
 from ottla.protocol.messages.find_coordinator import FindCoordinatorRequest
 from ottla.protocol.messages.metadata import MetadataRequest, MetadataRequestTopic
 from tests.conformance.names import BAD_TOPIC_NAMES
+from tests.harness.groups import Member
 from tests.harness.topics import create_topic, fresh_name, wait_for_topic
 from tests.harness.wire import WireClient
 
@@ -126,6 +127,17 @@ def test_unknown_topic_is_created_with_the_defaults(client, version):
     assert first.error_code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
     (partition,) = wait_for_topic(client, name).partitions
     assert len(partition.describe().replica_nodes) == 3
+
+
+@pytest.mark.safer
+def test_group_leader_is_shown_the_topic_that_its_request_creates(group):
+    leader, name = Member(group, "leader"), fresh_name()
+    leader.join()
+
+    found, refused = leader.connection.request(about(name, "no/such")).topics
+
+    assert (found.error_code, found.name, len(found.partitions)) == (ErrorCode.NONE, name, 1)
+    assert refused.error_code == ErrorCode.INVALID_TOPIC_EXCEPTION
 
 
 def test_topic_that_every_broker_is_asked_for_at_once_is_created_once(client):

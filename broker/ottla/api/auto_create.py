@@ -1,6 +1,7 @@
 """Topics that come to be because a client looked for them."""
 
 import logging
+from collections.abc import Iterable
 from contextlib import suppress
 
 from ottla.api.forwarding import charge_mutations
@@ -51,16 +52,23 @@ class AutoCreator:
                 charge_mutations(call, self._config.num_partitions, strict=True)
                 self.create_soon(name)
 
+    async def wait_for(self, names: Iterable[str]) -> None:
+        """Wait a short while for each of these topics that is being created."""
+        await self._wait_until_known([name for name in names if name in self._in_flight])
+
     async def internal_topic(self, name: str) -> Topic:
         """Waits for it to be created, if it is missing."""
         if name not in self._view.image.topics:
             self.create_soon(name)
-            try:
-                async with self._host.clock.timeout(WAIT_MS):
-                    await self._view.until(lambda: name in self._view.image.topics)
-            except TimeoutError:
-                raise ApiError(ErrorCode.COORDINATOR_NOT_AVAILABLE) from None
-        return self._view.image.topics[name]
+            await self._wait_until_known([name])
+        if (topic := self._view.image.topics.get(name)) is None:
+            raise ApiError(ErrorCode.COORDINATOR_NOT_AVAILABLE)
+        return topic
+
+    async def _wait_until_known(self, names: list[str]) -> None:
+        with suppress(TimeoutError):
+            async with self._host.clock.timeout(WAIT_MS):
+                await self._view.until(lambda: all(it in self._view.image.topics for it in names))
 
     def _describe(self, name: str) -> NewTopic:
         config, settings = self._config, {"cleanup.policy": "compact"}

@@ -1,5 +1,6 @@
 """Metadata, DescribeCluster and FindCoordinator: which broker to talk to."""
 
+from dataclasses import dataclass
 from uuid import UUID
 
 from ottla.api.auto_create import AutoCreator
@@ -42,6 +43,11 @@ BROKER_ENDPOINTS, CONTROLLER_ENDPOINTS = 1, 2
 _FORBIDDEN = ErrorCode.TOPIC_AUTHORIZATION_FAILED
 
 
+@dataclass(frozen=True, kw_only=True)
+class MetadataRoute(Route):
+    after_join_group: Route  # Serves a request that follows a JoinGroup on its connection.
+
+
 class Cluster:
     def __init__(
         self,
@@ -59,8 +65,10 @@ class Cluster:
         self._listings = TopicListings(view)
 
     def routes(self) -> list[Route]:
+        versions = range(14)
+        to_assign = Route(MetadataRequest, versions, self._metadata_to_assign)
         return [
-            Route(MetadataRequest, range(14), self._metadata),
+            MetadataRoute(MetadataRequest, versions, self._metadata, after_join_group=to_assign),
             Route(DescribeClusterRequest, range(3), self._describe),
             Route(FindCoordinatorRequest, range(7), self._find_coordinator),
         ]
@@ -88,6 +96,22 @@ class Cluster:
         if request.include_cluster_authorized_operations:
             response.cluster_authorized_operations = _cluster_operations(call)
         return response
+
+    async def _metadata_to_assign(self, call: Call, request: MetadataRequest) -> MetadataResponse:
+        """A group's leader assigns the partitions that this reply lists, so it waits for creation.
+
+        kafka-go watches for changes only from its next Metadata on. A topic that appeared between
+        the two requests would never be assigned.
+        """
+        missing = []
+        creatable = request.topics if request.allow_auto_topic_creation else None
+        async for asked in call.pace.over(creatable or ()):
+            if asked.name and asked.name not in self._view.image.topics:
+                unknown = self._unknown(call, asked.name, asks_to_create=True)
+                if unknown.error_code != _FORBIDDEN:
+                    missing.append(asked.name)
+        await self._creator.wait_for(missing)
+        return await self._metadata(call, request)
 
     async def _topics(
         self, call: Call, request: MetadataRequest, form: Form

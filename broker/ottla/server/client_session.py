@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from functools import partial
 
+from ottla.api.cluster import MetadataRoute
 from ottla.api.route import DirectRoute, Route
 from ottla.api.versions import unsupported_version_response
 from ottla.host.network import Connection
@@ -11,6 +12,7 @@ from ottla.host.scheduler import Share
 from ottla.protocol.codec import TooManyElements
 from ottla.protocol.frames import MalformedFrame, decode_request, decode_request_header
 from ottla.protocol.messages.api_versions import ApiVersionsRequest
+from ottla.protocol.messages.join_group import JoinGroupRequest
 from ottla.security.access import ANONYMOUS
 from ottla.security.quotas import Quota
 from ottla.server.client_call import QUICK_ELEMENTS, ClientCall, charge_time
@@ -34,6 +36,7 @@ class ClientSession:
         self.member = member
         self.closed = False
         self._pipelining = False
+        self._last_api_key = -1
         self._long_request: LongRequest | None = None
         self._calls: deque[ClientCall] = deque()
         self._muted: asyncio.TimerHandle | None = None
@@ -64,6 +67,9 @@ class ClientSession:
         if (self._calls and not may_overlap) or self.connection.queued_bytes > MAX_UNREAD_BYTES:
             return False
         self._pipelining = pipelined
+        if self._last_api_key == JoinGroupRequest.API_KEY and isinstance(route, MetadataRoute):
+            route = route.after_join_group
+        self._last_api_key = header.api_key
         if route is None or header.version not in route.versions:
             if header.api_key != ApiVersionsRequest.API_KEY:
                 raise MalformedFrame(
