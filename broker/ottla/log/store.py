@@ -10,6 +10,7 @@ from uuid import UUID
 
 from ottla.config import BrokerConfig, TopicConfig
 from ottla.host import Host
+from ottla.host.pacer import Pacer
 from ottla.host.tasks import Tasks
 from ottla.log.directory import release_directory, take_directory
 from ottla.log.folder import FOLDER_NAME, Folder, LogId, read_topic_id
@@ -27,6 +28,8 @@ UNSYNCED = "unsynced"
 DELETED_SUFFIX = "-delete"
 STRAY_SUFFIX = "-stray"
 REMOVAL_RETRY_MS = 1000
+# Their syncs run side by side. All at once, the logs of a large topic would hold the loop for long.
+LOGS_DELETED_AT_ONCE = 16
 
 
 class LogStore:
@@ -63,6 +66,9 @@ class LogStore:
         self._upkeep = Upkeep(config, self._shared, self._logs.values)
         self._unopened: dict[str, UUID | None] = {}  # The topic id that each folder states.
         self._deleting: dict[str, asyncio.Task[object]] = {}
+        self._deletions = asyncio.Semaphore(LOGS_DELETED_AT_ONCE)
+        self._removing = asyncio.Lock()
+        self._pacer = Pacer(host.clock)
         self._tasks = Tasks()
         self._chores = Tasks()
 
@@ -199,6 +205,11 @@ class LogStore:
         return self._may_lose
 
     def _delete(self, name: str, key: bytes, log: Log | None, moved: bool = False) -> None:
+        async def delete_in_turn() -> None:
+            async with self._deletions:
+                await self._pacer.pause_if_due()
+                await delete()
+
         async def delete() -> None:
             if log is not None:
                 await log.close()
@@ -213,7 +224,7 @@ class LogStore:
             self._marks.set(key, NO_MARK)
             del self._deleting[name]
 
-        self._deleting[name] = self._tasks.spawn(delete())
+        self._deleting[name] = self._tasks.spawn(delete_in_turn())
 
     async def _discard(self, folder: Folder, keep_files: bool) -> None:
         keep_files = keep_files and self._disk.exists(folder.path)
@@ -240,12 +251,16 @@ class LogStore:
         return target
 
     async def _remove_tree(self, path: Path) -> None:
-        while self._disk.exists(path):
+        while True:
             try:
-                for name in self._disk.list_directory(path):
-                    self._disk.remove(path / name)
-                    await asyncio.sleep(0)
-                self._disk.remove(path)
+                async with self._removing:
+                    if not self._disk.exists(path):
+                        return
+                    for name in self._disk.list_directory(path):
+                        self._disk.remove(path / name)
+                        await self._pacer.pause_if_due()
+                    self._disk.remove(path)
+                    return
             except OSError as error:
                 # NFS and FUSE keep a removed file under a hidden name for as long as it is open.
                 if error.errno not in (errno.ENOTEMPTY, errno.EBUSY, errno.ENOENT):
