@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from functools import partial
 
 from ottla.api.fetch_sessions import (
     CLOSE_EPOCH,
@@ -12,14 +13,16 @@ from ottla.api.fetch_sessions import (
     FetchSessions,
 )
 from ottla.api.lookup import Lookup, TopicRef, endpoints
+from ottla.api.pacing import SHORT_ELEMENTS
 from ottla.api.reading import check_follower, check_leader, nearer_replica
 from ottla.api.refusals import before_storage_errors
-from ottla.api.route import Call, DirectRoute
+from ottla.api.route import Call, Continuation, DirectRoute
 from ottla.config import BrokerConfig
 from ottla.host import Host
 from ottla.host.clock import Clock
 from ottla.host.disk import Disk, FileRange, Uncached
 from ottla.log.log import Log
+from ottla.protocol.codec import Steps
 from ottla.protocol.errors import ApiError
 from ottla.protocol.messages.fetch import (
     AbortedTransaction,
@@ -40,15 +43,35 @@ FIRST_VERSION_FROM_FOLLOWERS = 11
 FIRST_VERSION_WITH_TOPIC_IDS = 13
 READ_COMMITTED = 1
 MAX_WAIT_MS = 600_000  # Or a client that has gone could hold its connection for weeks.
+# With more partitions that may have news, a fetch is answered without checking whether any has.
+MAX_CHECKED_PARTITIONS = 10_000
+MAX_MUTE_MS = 500
 # Small reads are copied, and stay in memory until the client has read them. So that slow consumers
 # cannot use that memory up, one response gets this share of what is left.
 COPIED_SHARE = 16
 
 
-def route(config: BrokerConfig, host: Host, lookup: Lookup) -> DirectRoute:
-    sessions = FetchSessions(config.max_incremental_fetch_session_cache_slots, host.random)
+class Fetch:
+    def __init__(self, config: BrokerConfig, host: Host, lookup: Lookup) -> None:
+        self._config = config
+        self._host = host
+        self._lookup = lookup
+        slots = config.max_incremental_fetch_session_cache_slots
+        self._sessions = FetchSessions(slots, host.memory.fetches_bytes, host.random)
 
-    def handle(call: Call, request: FetchRequest) -> None:
+    def route(self) -> DirectRoute:
+        return DirectRoute(FetchRequest, range(4, 19), self._handle, notes_errors=True)
+
+    def _handle(self, call: Call, request: FetchRequest) -> Continuation | None:
+        steps = self._start(call, request)
+        if (partitions := sum([len(it.partitions) for it in request.topics])) > SHORT_ELEMENTS:
+            return partial(_take_steps, call, partitions, steps)
+        for _ in steps:
+            pass
+        return None
+
+    def _start(self, call: Call, request: FetchRequest) -> Steps[None]:
+        config, host = self._config, self._host
         by_topic_id = call.version >= FIRST_VERSION_WITH_TOPIC_IDS
         if (meter := call.meter(Quota.FETCH)) is not None:
             call.throttle(Quota.FETCH, meter.delay_ms)
@@ -57,7 +80,7 @@ def route(config: BrokerConfig, host: Host, lookup: Lookup) -> DirectRoute:
         if throttled and request.session_epoch == OPEN_EPOCH:
             request.session_epoch = CLOSE_EPOCH  # A client takes no session from an empty answer.
         try:
-            session = sessions.for_request(
+            session = yield from self._sessions.for_request(
                 request, by_topic_id, call.access.principal, host.clock.now_ms()
             )
         except ApiError as error:
@@ -65,26 +88,40 @@ def route(config: BrokerConfig, host: Host, lookup: Lookup) -> DirectRoute:
             call.reply(refusal)
             return
         if throttled:
+            if session.id == NO_SESSION:
+                session.close()
             call.reply(FetchResponse(session_id=session.id))
             return
         request.max_bytes = min(request.max_bytes, config.fetch_max_bytes)
         request.max_wait_ms = min(request.max_wait_ms, MAX_WAIT_MS)
         if config.replica_selector_class is None:
             request.rack_id = ""
-        Poll(call, request, session, lookup, host.disk).start(host.clock)
+        Poll(call, request, session, self._sessions, self._lookup, host.disk).start(host.clock)
 
-    return DirectRoute(FetchRequest, range(4, 19), handle, notes_errors=True)
+
+async def _take_steps(call: Call, partitions: int, steps: Steps[None], _: FetchRequest) -> None:
+    await call.pace.expect(partitions)
+    await call.pace.run(steps)
 
 
 class Poll:
     """One Fetch request, until it is answered."""
 
     def __init__(
-        self, call: Call, request: FetchRequest, session: FetchSession, lookup: Lookup, disk: Disk
+        self,
+        call: Call,
+        request: FetchRequest,
+        session: FetchSession,
+        sessions: FetchSessions,
+        lookup: Lookup,
+        disk: Disk,
     ) -> None:
         self._call = call
         self._request = request
         self._session = session
+        self._sessions = sessions
+        self._waiting_partitions = 0  # Counted only without a session.
+        self._could_not_wait = False
         self._lookup = lookup
         self._disk = disk
         self._response = FetchResponse(session_id=session.id)
@@ -97,13 +134,15 @@ class Poll:
         self._check_due = False
 
     def start(self, clock: Clock) -> None:
-        if (
-            self._request.max_wait_ms <= 0
-            or not self._session.cursors
-            or self._is_worth_answering()
-        ):
+        if self._request.max_wait_ms <= 0 or not self._session.size or self._is_worth_answering():
             self._answer()
             return
+        if self._session.id == NO_SESSION:
+            if not self._sessions.start_waiting(self._session.size):
+                self._could_not_wait = True
+                self._answer()
+                return
+            self._waiting_partitions = self._session.size
         self._timer = clock.call_later(self._request.max_wait_ms, self._expire_soon)
         self._session.on_change = self._check_soon
         self._call.on_abandoned = self._finish
@@ -127,6 +166,9 @@ class Poll:
             self._answer()
 
     def _is_worth_answering(self) -> bool:
+        if len(self._session.changed) > MAX_CHECKED_PARTITIONS:
+            self._could_not_wait = self._session.id == NO_SESSION
+            return True
         missing_bytes = min(self._request.min_bytes, self._request.max_bytes)
         for cursor in self._session.changed:
             try:
@@ -163,7 +205,11 @@ class Poll:
             self._unread,
             self._served,
         )
+        stop_at = len(unread) - SHORT_ELEMENTS
         while unread:
+            if len(unread) == stop_at:
+                self._call.spawn(self._gather_after_pause)
+                return
             room = self._room if self._copy_room >= 0 else 0
             try:
                 data = self._disk.promptly(self._read, unread[0], room, not served)
@@ -188,7 +234,15 @@ class Poll:
             meter.used += self._request.max_bytes - self._room
         self._add_endpoints(response)
         self._finish()
+        if self._could_not_wait and not served:
+            # Or the consumer would ask again at once. Its next request waits instead of this one.
+            self._call.mute(min(self._request.max_wait_ms, MAX_MUTE_MS))
         self._call.reply(response)
+
+    async def _gather_after_pause(self) -> None:
+        await self._call.pace.expect(len(self._unread))
+        await self._call.pace.pause()
+        self._gather()
 
     def _read(self, cursor: Cursor, room: int, at_least_one: bool) -> PartitionData | None:
         """None if the consumer knows it all. A cursor with more to tell stays among the changed."""
@@ -288,6 +342,9 @@ class Poll:
         self._stop_waiting()
         if self._session.id == NO_SESSION:
             self._session.close()
+        if self._waiting_partitions:
+            self._sessions.stop_waiting(self._waiting_partitions)
+            self._waiting_partitions = 0
 
 
 def visible_end_offset(log: Log, isolation_level: int) -> int:

@@ -98,6 +98,9 @@ class Forwarder:
                     result = accepted[done + position]
                     result.error_code, result.error_message = code, reason
                 done += len(some)
+                await call.pace.spend(
+                    len(some) * CHECK_WEIGHT
+                )  # This broker may be the controller.
         except ApiError as error:
             async for result in call.pace.over(accepted[done:]):
                 refuse(result, error)

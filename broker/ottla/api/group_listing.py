@@ -52,11 +52,9 @@ class GroupLister:
         self._last_data = b""
 
     async def list_groups(self, call: Call, request: ListGroupsRequest) -> ListGroupsResponse:
-        query = Query(
-            call.version,
-            frozenset(state.strip().lower() for state in request.states_filter),
-            frozenset(group_type.lower() for group_type in request.types_filter),
-        )
+        states = {state.strip().lower() async for state in call.pace.over(request.states_filter)}
+        types = {each.lower() async for each in call.pace.over(request.types_filter)}
+        query = Query(call.version, frozenset(states), frozenset(types))
         self._cache = {shard: self._cache.get(shard, {}) for shard in self._shards.loaded()}
         try:
             await call.pace.expect(sum(shard.group_count() for shard in self._cache))

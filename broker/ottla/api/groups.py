@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from ottla.api.forwarding import CHANGES_AT_ONCE
+from ottla.api.pacing import batches
 from ottla.api.route import Call, Route
 from ottla.groups.shard import GroupShard
 from ottla.protocol.errors import ApiError, ErrorCode
@@ -72,10 +74,12 @@ async def leave_group(
 ) -> LeaveGroupResponse:
     batched = call.version >= 3
     leavers = request.members if batched else [MemberIdentity(member_id=request.member_id)]
+    errors: list[ErrorCode] = []
     try:
-        errors = await _shard_for_member(shards, call, request.group_id).leave(
-            request.group_id, leavers
-        )
+        for some in batches(leavers, CHANGES_AT_ONCE) if leavers else [leavers]:
+            await call.pace.spend(len(some))
+            shard = _shard_for_member(shards, call, request.group_id)
+            errors += await shard.leave(request.group_id, some)
     except ApiError as error:
         return LeaveGroupResponse(error_code=error.code)
     if not batched:

@@ -42,6 +42,12 @@ class Call(Protocol):
     def throttle(self, quota: Quota, delay_ms: int) -> None:
         """Tell the client to pause, and take nothing from it meanwhile."""
 
+    def mute(self, delay_ms: int) -> None:
+        """Take nothing from the client for that long."""
+
+    def spawn(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Run it as a task, each step in this client's turn."""
+
     def reply(self, response: Any) -> None:
         """Finish the call. None sends nothing."""
 

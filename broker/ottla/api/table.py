@@ -59,7 +59,7 @@ def route_table(
     creator = AutoCreator(config, host, tasks, view, channel)
     routes: list[Route | DirectRoute] = [
         Produce(lookup, host.clock, ticker, tasks, transactions.gate, channel).route(),
-        fetch.route(config, host, lookup),
+        fetch.Fetch(config, host, lookup).route(),
         *positions.routes(lookup),
         backlogs.route(host, lookup),
         delete_records.route(lookup, channel),

@@ -85,6 +85,7 @@ class Topics:
             for some in batches(topics, TOPICS_AT_ONCE):
                 forwarded = CreateTopics(self._host.new_uuid(), some, request.validate_only)
                 outcomes += (await self._forwarder.ask(forwarded, request.timeout_ms)).topics
+                await call.pace.spend(len(some) * CHECK_WEIGHT)
         except ApiError as error:
             outcomes += [TopicOutcome(error.code, error.message)] * (len(topics) - len(outcomes))
         for topic, outcome in zip(topics, outcomes, strict=True):

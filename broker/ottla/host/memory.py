@@ -22,6 +22,7 @@ class MemoryBudgets:
 
     buffers_bytes: int = 256 * MIB  # Incomplete requests and unsent replies.
     decompression_bytes: int = 256 * MIB  # Batches that are being decompressed at one time.
+    fetches_bytes: int = 256 * MIB  # The partitions of fetch sessions and of waiting fetches.
     connections_bytes: int = 2048 * MIB  # The state of client connections, most of which is TLS.
 
     @property
@@ -40,7 +41,8 @@ def memory_budgets(limit_bytes: int) -> MemoryBudgets:
     most = MemoryBudgets()
     return MemoryBudgets(
         buffers_bytes=min(limit_bytes // 8, most.buffers_bytes),
-        decompression_bytes=min(limit_bytes // 8, most.decompression_bytes),
+        decompression_bytes=min(limit_bytes // 16, most.decompression_bytes),
+        fetches_bytes=min(limit_bytes // 16, most.fetches_bytes),
         connections_bytes=min(limit_bytes // 3, most.connections_bytes),
     )
 

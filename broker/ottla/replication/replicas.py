@@ -57,6 +57,7 @@ class Replicas:
         self.traffic: dict[str, Traffic] = {}
         self.fetchers: dict[int, Fetcher] = {}
         self.isr_changes = 0
+        self.opened = 0  # Replicas, since this process started.
         # By topic name: told of each partition that this broker begins or ceases to lead.
         self.on_leadership: dict[str, Callable[[int, Leader | None], None]] = {}
         self.on_elected: Callable[[Partition], None] = lambda partition: None
@@ -168,6 +169,7 @@ class Replicas:
         traffic = self.traffic.setdefault(log_id.topic, Traffic())
         partition = self.partitions[key] = Partition(key, log_id.topic, state, log, traffic)
         self._by_topic.setdefault(topic_id, {})[index] = partition
+        self.opened += 1
         log.on_change = partial(self._on_log_change, partition)
         log.on_cleaned = partial(self._on_cleaned, partition)
         log.deleted_before = state.start_offset

@@ -1,6 +1,5 @@
 """One request in progress, as its handler sees it."""
 
-import asyncio
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from copy import copy
@@ -68,7 +67,7 @@ class ClientCall:
     @property
     def pace(self) -> Pace:
         if self._pace is None:
-            self._pace = Pace(self._session.member.long_requests, self._wait_for_reply_room)
+            self._pace = Pace(self._session.member.long_requests, self._session.wait_for_reply_room)
             if self._session.closed and self.droppable:
                 self._pace.abandon()
         return self._pace
@@ -87,6 +86,9 @@ class ClientCall:
             self._session.quotas.throttled[quota] += 1
             self._session.quotas.throttled_ms[quota] += delay_ms
             self._session.mute(delay_ms)
+
+    def mute(self, delay_ms: int) -> None:
+        self._session.mute(delay_ms)
 
     def reply(self, response: Any) -> None:
         self.on_abandoned = None
@@ -114,7 +116,10 @@ class ClientCall:
         if tally.searches_replies and response is not None:
             tally.note_errors(response)
         tally.durations.observe(session.stopwatch_ms() - self._started_ms)
-        session.send_finished()
+        if not session.closed:
+            session.send_finished()
+        elif frame:
+            session.connection.send(frame)  # This releases its file ranges.
 
     def note_errors(self, response: Any) -> None:
         self._tally.note_errors(response)
@@ -151,24 +156,14 @@ class ClientCall:
             on_abandoned()
 
     def spawn(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        """Run it as a task, each step in this client's turn."""
         self._session.member.tasks.spawn(self._run_in_turns(work))
 
     async def answer(self, route: Route, request: Any) -> None:
         if self._tally.has_large_replies:
-            await self._wait_for_reply_room()
+            await self._session.wait_for_reply_room()
         self.reply(await route.handle(self, request))
         if sum(map(len, self.frame or ())) > LARGE_REPLY_BYTES:
             self._tally.has_large_replies = True
-
-    async def _wait_for_reply_room(self) -> bool:
-        """Whether it had to wait for other clients to read their replies."""
-        waited = False
-        while not self.reply_room_bytes:
-            waited, room = True, asyncio.Event()
-            self._session.connection.when_reply_room(room.set)
-            await room.wait()
-        return waited
 
     async def _run_in_turns(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         meter = self.meter(Quota.REQUEST)

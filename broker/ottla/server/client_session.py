@@ -125,6 +125,15 @@ class ClientSession:
                 self.connection.send(frame)
         self.connection.resume()
 
+    async def wait_for_reply_room(self) -> bool:
+        """Whether it had to wait for other clients to read their replies."""
+        waited = False
+        while not self.connection.reply_room_bytes:
+            waited, room = True, asyncio.Event()
+            self.connection.when_reply_room(room.set)
+            await room.wait()
+        return waited
+
     def on_drained(self) -> None:
         self.connection.resume()
 
@@ -132,10 +141,12 @@ class ClientSession:
         self.closed = True
         if self._muted is not None:
             self._muted.cancel()
-        for call in self._calls:
-            call.abandon()
+        # Both refer back to this session, and a cycle may never be freed: see `host/collector`.
+        while self._calls:
+            self._calls.popleft().abandon()
         if self._long_request is not None:
             self._long_request.on_closed()
+            self._long_request = None
 
     def _would_decline(self) -> bool:
         held_back = bool(self._calls) and not self._pipelining

@@ -8,6 +8,7 @@ import resource
 import signal
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import astuple, replace
+from functools import partial
 from random import Random
 from typing import Any, NoReturn
 
@@ -16,6 +17,7 @@ import uvloop
 from ottla.config import BrokerConfig
 from ottla.host import Host
 from ottla.host.clock import Clock
+from ottla.host.collector import Freezer
 from ottla.host.descriptors import descriptor_budget
 from ottla.host.files import RealDisk
 from ottla.host.memory import MIB, MemoryBudgets, memory_budgets, memory_limit_bytes
@@ -67,6 +69,7 @@ async def _serve(config: BrokerConfig, most_sockets: int | None) -> None:
             http = serve_http(broker, config.http_address)
         async with http:
             gc.freeze()  # What is loaded by now lives for ever: spare the collector walking it.
+            gc.callbacks.append(Freezer(Clock(), partial(_replicas_opened, broker)))
             with watch_loop(disk, config.broker_session_timeout_ms):
                 await broker.run()
         disk.close()
@@ -80,10 +83,14 @@ def _memory_budgets(config: BrokerConfig) -> MemoryBudgets:
     if "queued.max.request.bytes" in config.properties:
         memory = replace(memory, buffers_bytes=config.queued_max_request_bytes)
     logger.info(
-        "Of %d MiB of memory, buffers may take %d, decompression %d and connections %d",
+        "Of %d MiB of memory, buffers may take %d, decompression %d, fetches %d and connections %d",
         *(size // MIB for size in (limit_bytes, *astuple(memory))),
     )
     return memory
+
+
+def _replicas_opened(broker: Broker) -> int:
+    return 0 if broker.member is None else broker.member.replicas.opened
 
 
 def _on_unhandled(_: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
