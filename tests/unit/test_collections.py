@@ -87,5 +87,6 @@ def test_stopped_shard_frees_its_offsets_without_a_collection():
     offsets = weakref.ref(broker.shard._coordinator.offsets)
 
     broker.shard.stop()
+    broker.clock.jump(0)
 
     assert offsets() is None

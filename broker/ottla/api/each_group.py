@@ -1,7 +1,7 @@
 """For requests that name many groups."""
 
 from collections.abc import Awaitable, Callable, Collection
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar, cast
 
 from ottla.api.route import Call
 from ottla.groups.shard import GroupShard
@@ -64,7 +64,7 @@ class _Results(Generic[R]):
         self._call = call
         self._response_type = response_type
         self._unencoded: dict[str, tuple[GroupShard | None, R]] = {}
-        self._encoded: dict[GroupShard | None, list[bytes]] = {}
+        self._encoded: dict[GroupShard | None, bytearray] = {}
         self._errors: dict[int, R] = {}  # One result with each code, for the metrics.
 
     async def add(self, shard: GroupShard | None, group_id: str, result: R) -> None:
@@ -76,15 +76,20 @@ class _Results(Generic[R]):
     def withdraw(self, shard: GroupShard) -> list[str]:
         """Returns the shard's groups, for which the caller adds other results."""
         if shard in self._encoded:
-            self._encoded[shard] = []
+            self._encoded[shard].clear()
         return self.group_ids.pop(shard)
 
     async def finish(self) -> list[Any]:
         if not self._encoded:
             return [result for _, result in self._unencoded.values()]
         await self._encode()
-        data = b"".join(piece for pieces in self._encoded.values() for piece in pieces)
-        return Encoded(sum(map(len, self.group_ids.values())), data, self._errors.values())
+        data = bytearray()
+        for piece in self._encoded.values():
+            data += piece
+            piece.clear()  # A join would hold the reply twice.
+            await self._call.pace.spend(1)
+        length = sum(map(len, self.group_ids.values()))
+        return Encoded(length, cast(bytes, data), self._errors.values())
 
     async def _encode(self) -> None:
         by_shard: dict[GroupShard | None, list[R]] = {}
@@ -96,4 +101,4 @@ class _Results(Generic[R]):
         self._unencoded = {}
         for shard, results in by_shard.items():
             steps = encode_elements_stepwise(self._response_type, self._call.version, results)
-            self._encoded.setdefault(shard, []).append(await self._call.pace.run(steps))
+            self._encoded.setdefault(shard, bytearray()).extend(await self._call.pace.run(steps))

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
+from itertools import count
 from typing import NamedTuple
 from uuid import UUID
 
@@ -33,6 +34,7 @@ from ottla.security.acls import Kind, Op
 FIRST_VERSION_WITH_TOPIC_IDS = 10
 # Each key repeats the group id, so a small request could build gigabytes of records at once.
 GROUP_ID_CHARS_PER_STEP = 2 << 20
+PARTITIONS_PER_STEP = 100  # Commits are frequent, and pacing each partition would slow them.
 
 
 class TopicKey(NamedTuple):
@@ -72,6 +74,7 @@ class Commit:
     async def check(self, image: ClusterImage, by_id: bool) -> None:
         access, pace = self._call.access, self._call.pace
         refusal = _refusal_of_all(access, self._request)
+        checked = count(1)
         for asked in self._request.topics:
             await pace.spend(1)
             key = TopicKey(asked.name, asked.topic_id)
@@ -79,7 +82,8 @@ class Commit:
             codes: dict[int, ErrorCode] = {}
             self.codes.append((key, codes))
             for partition in asked.partitions:
-                await pace.spend(1)
+                if not next(checked) % PARTITIONS_PER_STEP:
+                    await pace.spend(PARTITIONS_PER_STEP)
                 index = partition.partition_index
                 if refusal:
                     codes[index] = refusal
@@ -161,7 +165,7 @@ async def commit_offsets(
                 topic_id=key.id,
                 partitions=[
                     OffsetCommitResponsePartition(partition_index=index, error_code=code)
-                    async for index, code in call.pace.over(codes.items())
+                    for index, code in codes.items()
                 ],
             )
             async for key, codes in call.pace.over(commit.codes)
@@ -198,7 +202,7 @@ async def commit_offsets_in_transaction(
                 topic_id=key.id,
                 partitions=[
                     TxnOffsetCommitResponsePartition(partition_index=index, error_code=code)
-                    async for index, code in call.pace.over(codes.items())
+                    for index, code in codes.items()
                 ],
             )
             async for key, codes in call.pace.over(commit.codes)

@@ -104,9 +104,6 @@ class Coordinator:
             self._review(group_id, now)
         self._catalog.search(now)
 
-    def stop(self) -> None:
-        self._cleanup.stop()
-
     def summary(self, group_id: str) -> Summary | None:
         if vacant := self.groups.vacant.get(group_id):
             return Summary(GroupState.EMPTY.value, 0, vacant.epoch)
@@ -188,14 +185,20 @@ class Coordinator:
         """Store all of the offsets on behalf of the request's sender, or none."""
         group_id, epoch = request.group_id, request.generation_id_or_member_epoch
         self._ensure_group(group_id, epoch)
-        with self._changing(group_id, now) as group:
+        try:
+            # A vacant group takes offsets from anyone who claims no epoch, and need not be built.
+            group = (
+                self.groups.open_groups.get(group_id) if epoch < 0 else self.groups.get(group_id)
+            )
             if isinstance(group, ClassicGroup):
                 group.allow_commit(request.member_id, request.group_instance_id, epoch, now)
-            else:
+            elif group is not None:
                 group.allow_commit(request.member_id, epoch, offsets, version)
             self._append_offsets(group_id, offsets)
             for partition, committed in offsets.items():
                 self.offsets.set(group_id, partition, committed)
+        finally:
+            self._review(group_id, now)
 
     def commit_in_transaction(
         self, request: TxnOffsetCommitRequest, offsets: Offsets, now: Now

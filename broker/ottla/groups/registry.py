@@ -12,12 +12,15 @@ from ottla.groups.classic import ClassicGroup
 from ottla.groups.consumer import describe
 from ottla.groups.consumer.catalog import Catalog
 from ottla.groups.consumer.protocol import ConsumerGroup
+from ottla.groups.consumer.records import epoch_tombstones
 from ottla.groups.consumer.roster import Epochs, Member, Roster
 from ottla.groups.consumer.steps import Steps
 from ottla.groups.embedded import PROTOCOL_TYPE
 from ottla.groups.group import Group, GroupState
 from ottla.groups.rebalance import Context
+from ottla.groups.records import group_tombstone
 from ottla.protocol.messages.list_groups import ListedGroup
+from ottla.runtime.shards import KeyValue
 
 AnyGroup = ClassicGroup | ConsumerGroup
 
@@ -30,6 +33,9 @@ class VacantClassicGroup(Struct, frozen=True, gc=False):
     def listing(self, group_id: str) -> ListedGroup:
         return _vacant_listing(group_id, self.protocol_type, "classic")
 
+    def tombstones(self, group_id: str) -> list[KeyValue]:
+        return [group_tombstone(group_id)]
+
 
 class VacantConsumerGroup(Struct, frozen=True, gc=False):
     """The fields of `Epochs`."""
@@ -41,6 +47,9 @@ class VacantConsumerGroup(Struct, frozen=True, gc=False):
 
     def listing(self, group_id: str) -> ListedGroup:
         return _vacant_listing(group_id, PROTOCOL_TYPE, "consumer")
+
+    def tombstones(self, group_id: str) -> list[KeyValue]:
+        return epoch_tombstones(group_id)
 
 
 VacantGroup = VacantClassicGroup | VacantConsumerGroup

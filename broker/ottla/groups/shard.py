@@ -90,7 +90,7 @@ class GroupShard:
         self._cancel_timer()
         # The coordinator and this object refer to each other, and a full collection may be far off.
         # What is read from here on is never sent, since `committed` fails.
-        self._coordinator.stop()
+        self._background.add(_release(self._coordinator))
         self._coordinator = self._new_coordinator()
         for held in self._held:
             if not held.done():
@@ -329,3 +329,9 @@ class GroupShard:
         if self._timer is not None:
             self._timer.cancel()
         self._timer = self._timer_due_ms = None
+
+
+def _release(coordinator: Coordinator) -> Iterator[None]:
+    """Freeing a shard's state takes a millisecond or two, and fifty shards may stop together."""
+    yield
+    del coordinator

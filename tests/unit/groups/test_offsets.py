@@ -219,7 +219,7 @@ def test_deleting_a_topic_costs_nothing_for_groups_that_do_not_read_it(world):
     steps = sum(iter(lambda: world.coordinator.expire(world.now), False))
 
     assert stored(world) == [ORDERS]
-    assert steps <= 3
+    assert steps == 1
 
 
 def test_offsets_without_a_topic_id_go_only_with_their_own_topic(world):
@@ -230,3 +230,17 @@ def test_offsets_without_a_topic_id_go_only_with_their_own_topic(world):
     world.wait(0)
 
     assert stored(world) == [AUDIT]
+
+
+@pytest.mark.parametrize("cause", ["expiry", "deletion"])
+def test_tombstones_of_many_groups_share_batches(world, cause):
+    for number in range(1000):
+        world.coordinator.commit(OffsetCommitRequest(group_id=str(number)), position(5), world.now)
+    world.refusal, world.appends_before_refusal = ErrorCode.COORDINATOR_NOT_AVAILABLE, 50
+
+    if cause == "deletion":
+        world.delete_topic("orders")
+    world.wait(0 if cause == "deletion" else 10 * MINUTE_MS)
+
+    assert world.coordinator.groups.ids() == []
+    assert not any(dict(world.log).values())

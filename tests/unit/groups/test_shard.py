@@ -122,6 +122,7 @@ async def test_stop_sends_waiting_members_elsewhere_and_leaves_no_timer(broker):
     joining = await broker.send(join_request("bob"))
 
     broker.shard.stop()
+    broker.clock.jump(0)
 
     assert (await joining).error_code == ErrorCode.NOT_COORDINATOR
     assert broker.clock.timers == []
@@ -200,6 +201,7 @@ async def test_consumer_heartbeat_and_its_refusal_wait_for_the_commit(broker):
 
     assert [(await reply).error_code for reply in replies] == [ErrorCode.NOT_COORDINATOR] * 2
     broker.shard.stop()
+    broker.clock.jump(0)
     assert (broker.view.subscribers, broker.clock.timers) == ([], [])
 
 
