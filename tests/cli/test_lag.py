@@ -2,14 +2,22 @@
 
 import pytest
 
+from ottla.log.unread import BATCHES_PER_SEARCH
 from tests.cli.commands import complaint, output, parsed, rows
 from tests.cli.records import delete_before
+from tests.harness.batches import Codec, Record
 from tests.harness.groups import ClassicConsumer, Consumer, Group
 from tests.harness.metrics import Scrape
 from tests.harness.topics import create_topic, delete_topic, fresh_name
 from tests.harness.transactions import Transactor
+from tests.harness.waiting import wait_until
 
 DELETED = "ottla_consumergroup_deleted_unread_records"
+COMPACTED_AT_ONCE = {
+    "cleanup.policy": "compact",
+    "max.compaction.lag.ms": 200,
+    "delete.retention.ms": 0,
+}
 
 
 @pytest.fixture
@@ -96,7 +104,7 @@ def test_markers_and_aborted_records_at_the_end_are_no_lag(client, group, measur
     assert measure(topic) == ([0], 0)
 
     transactor.write(topic.partitions[0], b"aborted")
-    assert measure(topic) == ([2], 0)
+    assert measure(topic) == ([1], 0)
     transactor.abort()
     assert measure(topic) == ([0], 0)
 
@@ -120,3 +128,37 @@ def test_recreated_topic_is_unread_whatever_was_committed_in_the_old_one(client,
     assert measure(old) == ([], 0)
 
     assert measure(filled(client, 7, name=old.name)) == ([7], 0)
+
+
+def test_any_number_of_aborted_batches_is_no_lag(client, group, measure):
+    topic, transactor = create_topic(client), Transactor(client).start()
+    for _ in range(3 * BATCHES_PER_SEARCH):
+        transactor.write(topic.partitions[0], b"aborted")
+    transactor.abort()
+    group.commit(topic, {0: 0})
+    wait_until(lambda: measure(topic) == ([0], 0), "the search", ignoring=(AssertionError,))
+
+    topic.partitions[0].append(b"unread")
+    assert measure(topic) == ([1], 0)
+
+
+def test_records_that_retention_removed_are_no_lag(client, group, measure):
+    topic = create_topic(client, config={"retention.ms": 1})
+    group.commit(topic, {0: 100})
+    topic.partitions[0].append(*[b"x"] * 1000)
+
+    wait_until(lambda: measure(topic) == ([0], 900), "retention", ignoring=(AssertionError,))
+
+
+def test_records_that_compaction_removed_are_no_lag(client, group, measure):
+    topic = create_topic(client, config=COMPACTED_AT_ONCE)
+    (partition,) = topic.partitions
+    kept, replaced = Record(b"kept", b"a"), Record(b"replaced", b"x")
+    partition.append(kept, kept, *[replaced] * 500, codec=Codec.GZIP)
+    partition.append(Record(None, b"x"))
+    wait_until(lambda: len(partition.records()) == 1, "compaction")
+
+    group.commit(topic, {0: 0})
+    assert measure(topic) == ([1], 0)
+    group.commit(topic, {0: 2})  # In the first batch, behind the one record that is left of it.
+    assert measure(topic) == ([0], 0)

@@ -4,4 +4,5 @@
 what follows from them: `index`, `epochs` and `producers`. `recovery` rebuilds the contents, using
 `marks` to tell damage from a torn tail. `syncer` makes appends durable, in groups.
 `reading` checks each batch that is served, and `consumer_reads` leaves out the empty ones.
+`unread` finds what counts as a consumer's lag.
 """

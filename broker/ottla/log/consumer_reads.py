@@ -52,7 +52,7 @@ def read_compacted(
     next_offset = offset
     while next_offset < end_offset:
         span = checked_span(contents, next_offset, end_offset, read_bytes, may_exceed)
-        batches = [each for each in split_batches(span.view()) if _has_record_from(offset, *each)]
+        batches = [each for each in split_batches(span.view()) if has_record_from(offset, *each)]
         if batches or span.start == span.end:
             break
         next_offset = span.end.offset
@@ -71,7 +71,7 @@ def read_compacted(
     return Fetched(b"".join(parts), next_offset)
 
 
-def _has_record_from(offset: int, header: BatchHeader, batch: memoryview) -> bool:
+def has_record_from(offset: int, header: BatchHeader, batch: memoryview) -> bool:
     if not header.record_count:
         return False
     offset_delta = offset - header.base_offset

@@ -24,6 +24,7 @@ from ottla.log.rules import batch_rules
 from ottla.log.segment import Damage, Segment
 from ottla.log.syncer import Syncer
 from ottla.log.transactions import Aborted
+from ottla.log.unread import NextRecords, find_next_records
 from ottla.protocol.errors import ApiError, ErrorCode
 from ottla.protocol.records import (
     BatchHeader,
@@ -42,7 +43,7 @@ T = TypeVar("T")
 # Followers and tailing consumers ask for the same batches at the same moment: one check serves all.
 CHECK_HOLDS_MS = 20
 NEVER_MS = 1 << 40
-REMEMBERED_TIMES = 8
+REMEMBERED_SEARCHES = 8
 
 
 class Appended(msgspec.Struct, frozen=True, gc=False):
@@ -113,7 +114,7 @@ class Log:
         self._flush_timer: asyncio.TimerHandle | None = None
         self._last_read: LastRead | None = None
         # By offset, so that a consumer that stands still does not cost a read at every scrape.
-        self._times_of_next: dict[int, tuple[int | None, object, int]] = {}
+        self._searches: dict[int, tuple[NextRecords, int, int]] = {}
 
     @property
     def last_epoch(self) -> int:
@@ -381,18 +382,21 @@ class Log:
     def find_max_timestamp(self, search: Search = first_record_since) -> Found | None:
         return self._reading(reading.find_max_timestamp, self.visible_start_offset, search)
 
-    def time_of_next_records(self, offset: int) -> int | None:
-        """None if a consumer at this offset has no record left to read."""
-        offset = max(offset, self.visible_start_offset)
-        known, end_offset = self._times_of_next, self.high_watermark
-        shape = self.shape, len(self.contents.transactions.aborted)
-        time_ms, known_shape, known_end_offset = known.get(offset, (None, None, -1))
-        if known_shape != shape or (time_ms is None and known_end_offset != end_offset):
-            time_ms = self._reading(reading.time_of_next_records, offset, end_offset)
-            known[offset] = time_ms, shape, end_offset
-            if len(known) > REMEMBERED_TIMES:
-                del known[next(iter(known))]
-        return time_ms
+    def next_records(self, offset: int) -> NextRecords:
+        """For a consumer at this offset. A search that found nothing goes on at the next call."""
+        found = start = NextRecords(max(offset, self.visible_start_offset), None)
+        if start.offset >= self.high_watermark:
+            return start
+        aborts = len(self.contents.transactions.aborted)
+        known, known_shape, known_aborts = self._searches.get(start.offset, (start, None, None))
+        if known_shape == self.shape:
+            found = known
+        if found.time_ms is None or known_aborts != aborts:
+            found = self._reading(find_next_records, found.offset, self.high_watermark)
+            self._searches[start.offset] = found, self.shape, aborts
+            if len(self._searches) > REMEMBERED_SEARCHES:
+                del self._searches[next(iter(self._searches))]
+        return found
 
     def _now_ms(self) -> int:
         return self._shared.host.clock.now_ms()

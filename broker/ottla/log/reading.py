@@ -11,11 +11,9 @@ import msgspec
 from ottla.host.disk import FileRange
 from ottla.log.contents import Contents
 from ottla.log.segment import Place, Segment
-from ottla.protocol.records import BatchHeader
 from ottla.protocol.records.contents import Search
 
 SENDFILE_FROM_BYTES = 16 << 10
-MAX_SKIPPED_BATCHES = 100
 
 
 class Span(msgspec.Struct, frozen=True):
@@ -79,28 +77,6 @@ def find_timestamp(
             if found := search(batch, timestamp_ms, start_offset):
                 return Found(*found, contents.epochs.at(offset))
     return None
-
-
-def time_of_next_records(contents: Contents, offset: int, end_offset: int) -> int | None:
-    """From headers alone. Markers and what was aborted do not count: consumers stop before them."""
-    segment, place, time_ms = None, None, None
-    for _ in range(MAX_SKIPPED_BATCHES):
-        if offset >= end_offset:
-            return None
-        if segment is None or place is None or offset >= segment.summary.end_offset:
-            segment = contents.segment_at(offset)
-            place = segment.locate(offset)
-        header = segment.header_at(place)
-        offset, time_ms = header.end_offset, header.max_timestamp_ms
-        if header.record_count and not header.is_control and not _is_aborted(contents, header):
-            break
-        place = Place(offset, place.position + header.size_bytes)
-    return time_ms
-
-
-def _is_aborted(contents: Contents, header: BatchHeader) -> bool:
-    aborted = contents.transactions.aborted_between(header.base_offset, header.end_offset)
-    return header.is_transactional and any(it.producer_id == header.producer_id for it in aborted)
 
 
 def find_max_timestamp(contents: Contents, start_offset: int, search: Search) -> Found | None:

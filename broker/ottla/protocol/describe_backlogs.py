@@ -1,7 +1,7 @@
-"""DescribeBacklogs, which Ottla adds to Kafka's requests: whether records lie beyond an offset.
+"""DescribeBacklogs, which Ottla adds to Kafka's requests: how many records lie beyond an offset.
 
-Offsets alone cannot tell, since transaction markers take offsets too. ApiVersions does not list
-the request, so a client names its version. Kafka and Ottla 0.1.0 answer by hanging up.
+Offsets alone cannot tell, since markers and removed records take offsets too. ApiVersions does not
+list the request, so a client names its version. Kafka and Ottla 0.1.0 answer by hanging up.
 """
 
 from typing import ClassVar
@@ -9,11 +9,6 @@ from typing import ClassVar
 from msgspec import Struct
 
 from ottla.protocol.schema import Int16, Int32, Int64
-
-
-def count_backlog(offset: int, start_offset: int, end_offset: int) -> tuple[int, int]:
-    """How many offsets from `offset` on are still in the log, and how many have been deleted."""
-    return max(end_offset - max(offset, start_offset), 0), max(start_offset - offset, 0)
 
 
 class ConsumerPosition(Struct, kw_only=True):
@@ -24,7 +19,7 @@ class ConsumerPosition(Struct, kw_only=True):
 
 class DescribedBacklog(Struct, kw_only=True):
     error_code: Int16 = 0
-    has_records: bool = False  # Markers and aborted records do not count.
+    records: Int64 = 0
 
 
 class DescribeBacklogsResponse(Struct, kw_only=True):

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from ottla.cli.lookups import log_ranges, partitions_of
 from ottla.client.admin import Admin, GroupInfo, Partition
-from ottla.protocol.describe_backlogs import count_backlog
 
 
 class Lag(NamedTuple):
@@ -35,18 +34,22 @@ async def measure_lags(
         if partition not in ranges:
             return Lag(committed)
         _, start, end = ranges[partition]
-        lag, deleted = count_backlog(committed or 0, start, end)
-        return Lag(committed, start, end, lag, None if committed is None else deleted)
+        if committed is None:
+            return Lag(None, start, end, max(end - start, 0))
+        lag, deleted = max(end - max(committed, start), 0), max(start - committed, 0)
+        return Lag(committed, start, end, lag, deleted)
 
     lags = {
         name: {each: by_offsets(each, commits[name].get(each)) for each in sorted(scope)}
         for name, scope in scopes.items()
     }
-    finished = await admin.positions_without_records(
+    backlogs = await admin.backlogs(
         (each, it.committed or 0) for some in lags.values() for each, it in some.items() if it.lag
     )
     for some in lags.values():
         for partition, found in some.items():
-            if (partition, found.committed or 0) in finished:
-                some[partition] = found._replace(lag=0)
+            records = backlogs.get((partition, found.committed or 0))
+            # More means that records have arrived since the end that is shown was read.
+            if found.lag and records is not None and records < found.lag:
+                some[partition] = found._replace(lag=records)
     return lags

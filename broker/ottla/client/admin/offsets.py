@@ -73,8 +73,8 @@ class OffsetCalls(Router):
 
         return await self._ask_owners(partitions, _find_leaders, ask)
 
-    async def positions_without_records(self, positions: Iterable[Position]) -> set[Position]:
-        """Those beyond which a leader finds only markers and aborted records. Kafka names none."""
+    async def backlogs(self, positions: Iterable[Position]) -> dict[Position, int]:
+        """The records left to read beyond each, where its leader says. Kafka's do not."""
         unable: set[Address] = set()
 
         async def locate(
@@ -85,7 +85,7 @@ class OffsetCalls(Router):
 
         async def ask(
             broker: KafkaConnection, some: list[Position]
-        ) -> dict[Position, bool | ApiError]:
+        ) -> dict[Position, int | ApiError | None]:
             if broker.address not in unable:
                 wanted = [
                     ConsumerPosition(topic=topic, partition=index, offset=offset)
@@ -97,13 +97,13 @@ class OffsetCalls(Router):
                     unable.add(broker.address)
                 else:
                     return {
-                        position: error_of(each.error_code) or each.has_records
+                        position: error_of(each.error_code) or each.records
                         for position, each in zip(some, response.backlogs, strict=True)
                     }
-            return dict.fromkeys(some, True)
+            return dict.fromkeys(some)
 
         outcomes = await self._ask_owners(positions, locate, ask)
-        return {position for position, has_records in outcomes.items() if has_records is False}
+        return {each: records for each, records in outcomes.items() if isinstance(records, int)}
 
     async def committed_offsets(
         self, groups: Iterable[str]

@@ -180,8 +180,8 @@ GROUPS: list[Family[Groups]] = [
     _of_progress(
         "kafka_consumergroup_lag",
         "lag",
-        "Offsets that the group can still read: from its commit or the log's start, whichever is "
-        "later, to the high watermark. 0 if only markers and aborted records are left.",
+        "Records that the group can still read, at most: from the first of them to the high "
+        "watermark.",
     ),
     _of_progress(
         "ottla_consumergroup_lag_seconds",
