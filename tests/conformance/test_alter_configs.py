@@ -224,6 +224,18 @@ class TestBroker:
         with configured(client, BROKER, name, {"max.connections": 5000}):
             assert overrides(broker, BROKER, name) == before | {"max.connections": "5000"}
 
+    def test_any_negative_retention_of_a_broker_is_no_limit(self, client, new_topic):
+        name, broker = new_topic().name, client.node(0)
+
+        def is_unlimited():
+            return settings(broker, TOPIC, name)["retention.ms"].value == "-1"
+
+        assert alter(broker, BROKER, 0, ("log.retention.ms", SET, -2)) == OK
+        try:
+            wait_until(is_unlimited, "the new default")
+        finally:
+            configure(client, BROKER, 0, {"log.retention.ms": None})
+
     def test_least_number_in_sync_cannot_differ_between_brokers(self, client):
         code = alter(client.node(0), BROKER, 0, ("min.insync.replicas", SET, 1))
         assert code == ErrorCode.INVALID_CONFIG

@@ -180,7 +180,7 @@ def check_dynamic(values: Mapping[str, str], scope: Dynamic) -> None:
         if scope not in row.dynamic:
             whom = "one broker" if scope is Dynamic.CLUSTER else "the whole cluster"
             raise ConfigError(f"{key} can be set only for {whom}")
-        parse(key, row.kind, text)
+        parse(key, row.kind_under(key), text)
 
 
 def dynamic_row(key: str) -> Setting:

@@ -135,7 +135,7 @@ class BrokerSettings(SecuritySettings):
         integer(0), 2000, "The most groups for which this broker reports metrics.", own=True
     )
     metrics_max_group_offsets: int = setting(
-        integer(0), 20_000, "The most committed offsets whose lag this broker reports.", own=True
+        integer(0), 20_000, "The most partitions of groups whose lag this broker reports.", own=True
     )
 
     num_partitions: int = setting(integer(1), 1, "Partitions of a topic that names no number.")

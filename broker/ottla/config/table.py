@@ -65,6 +65,10 @@ class Setting:
     inert: str | None  # Why the value changes nothing, if so.
     dynamic: Dynamic  # Under its first spelling only, as in Kafka.
 
+    def kind_under(self, key: str) -> Kind[Any]:
+        """For its own key, or any of its spellings."""
+        return next((each.kind for each in self.spellings if each.key == key), self.kind)
+
     def read_from(self, properties: Mapping[str, str]) -> Any:
         """The value that server.properties gives it. Every spelling present has to be valid."""
         values = [
@@ -86,17 +90,20 @@ def setting(
     *,
     own: bool = False,
     broker_keys: str | None = None,
+    broker_kind: Kind[T] | None = None,
     inert: str | None = None,
     dynamic: Dynamic = Dynamic.NEVER,
 ) -> T:
     """A dataclass field that is a row of the table. Its key is its name with dots.
 
     `own` puts `ottla.` before the key. `broker_keys` lists, strongest first, the keys of
-    server.properties that set it; left out, that is its own key.
+    server.properties that set it; left out, that is its own key. `broker_kind` is for those keys,
+    where they take more values.
     """
     row = {"kind": kind, "doc": doc, "own": own, "broker_keys": broker_keys, "inert": inert}
     shown = kind.type is not ValueType.PASSWORD
-    return dataclasses.field(default=default, repr=shown, metadata=row | {"dynamic": dynamic})
+    row |= {"broker_kind": broker_kind or kind, "dynamic": dynamic}
+    return dataclasses.field(default=default, repr=shown, metadata=row)
 
 
 @functools.cache
@@ -109,7 +116,7 @@ def _row(field: dataclasses.Field[Any]) -> Setting:
     row = field.metadata
     key = ("ottla." if row["own"] else "") + field.name.replace("_", ".")
     broker_keys = key if row["broker_keys"] is None else row["broker_keys"]
-    spellings = tuple(_spelling(each, key, row["kind"]) for each in broker_keys.split())
+    spellings = tuple(_spelling(each, key, row["broker_kind"]) for each in broker_keys.split())
     facts = (field.default, row["doc"], spellings, row["inert"], row["dynamic"])
     return Setting(field.name, key, row["kind"], *facts)
 
@@ -135,7 +142,7 @@ def as_stored(rows: Mapping[str, Setting], values: Mapping[str, str]) -> dict[st
     numbers = (ValueType.SHORT, ValueType.INT, ValueType.LONG, ValueType.DOUBLE)
     return {
         key: kind.format(parse(key, kind, text))
-        if (kind := rows[key].kind).type in numbers
+        if (kind := rows[key].kind_under(key)).type in numbers
         else text
         for key, text in values.items()
     }

@@ -55,8 +55,10 @@ class TopicConfig:
     retention_ms: int = setting(
         long(-1),
         7 * DAY_MS,
-        "A segment is removed once its newest record is this old. -1 keeps it for ever.",
+        "A segment is removed once its newest record is this old. -1 keeps it for ever, as does "
+        "any negative value of a broker's key.",
         broker_keys="log.retention.ms log.retention.minutes log.retention.hours",
+        broker_kind=replace(long(), parse=lambda text: max(long().parse(text), -1)),
     )
     retention_bytes: int = setting(
         long(),

@@ -64,6 +64,7 @@ def test_value_is_read(properties, attribute, expected):
         ({"log.retention.minutes": "2", "log.retention.hours": "2"}, 120_000),
         ({"log.retention.hours": "2", "log.retention.minutes": "2", "log.retention.ms": "2"}, 2),
         ({"log.retention.hours": "-1"}, -1),
+        ({"log.retention.ms": "-2", "log.retention.hours": "2"}, -1),
     ],
 )
 def test_the_smallest_unit_of_time_wins(properties, retention_ms):
