@@ -49,6 +49,8 @@ class Cleaner:
         async with log.reshaping:  # Retention may be at work.
             if not log.settled or log.start_offset == log.end_offset:
                 return
+            if log.readers:
+                return  # The swap would be abandoned, after the work had slowed the loading.
             if "compact" not in log.config.cleanup_policy:
                 return  # It has changed while other logs were compacted.
             if (sweep := self._plan(log)) is None:
