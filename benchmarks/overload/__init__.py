@@ -1,6 +1,6 @@
 """What crowds of clients cost a cluster, and what they cost its other clients.
 
-A row is a module with a `BENCHMARK` named `overload-...`, listed below. It starts brokers with
+A row is a `Benchmark` named `overload-...`, listed below. It starts brokers with
 `brokers.cluster`, sizes its load by `size.scale`, and runs that load inside `probes.Probes`.
 `metadata.py` is the shortest example.
 """

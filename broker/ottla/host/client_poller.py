@@ -12,9 +12,9 @@ from typing import Protocol
 
 from ottla.host.scheduler import Scheduler
 
-EVENTS_PER_POLL = 1024  # The kernel reports the others first the next time.
-# The loop would spin through a pause. But to be watched anew, the kernel walks over every socket.
-MAX_WAKEUPS_IN_VAIN = 200
+# The kernel reports ready sockets in rotation, so light clients can wait there at no cost. Only
+# beside costly work must all of them be known, so that the light ones can go first.
+FEW_EVENTS, MANY_EVENTS = 16, 1024
 
 
 class Poller(Protocol):
@@ -31,7 +31,7 @@ if sys.platform == "linux":
             self._scheduler = scheduler
             self._epoll = select.epoll()
             self._callbacks: dict[int, Callable[[], None]] = {}
-            self._wakeups_in_vain = 0
+            self._poll_due, self._watched = False, True
             self._loop.add_reader(self._epoll.fileno(), self._on_ready)
 
         def add_reader(self, descriptor: int, callback: Callable[[], None], /) -> None:
@@ -48,7 +48,8 @@ if sys.platform == "linux":
             del self._callbacks[descriptor]
 
         def _poll(self) -> None:
-            for descriptor, _ in self._epoll.poll(0, EVENTS_PER_POLL):
+            most = MANY_EVENTS if self._scheduler.has_costly_work else FEW_EVENTS
+            for descriptor, _ in self._epoll.poll(0, most):
                 if (callback := self._callbacks.get(descriptor)) is not None:
                     callback()
 
@@ -56,16 +57,18 @@ if sys.platform == "linux":
             if self._scheduler.open:
                 self._poll()
                 return
-            self._wakeups_in_vain += 1
-            if self._wakeups_in_vain == 1:
+            if not self._poll_due:
+                self._poll_due = True
                 self._scheduler.on_next_slice.append(self._on_next_slice)
-            elif self._wakeups_in_vain == MAX_WAKEUPS_IN_VAIN:
+            # Only then, since to watch the epoll anew the kernel walks over all of its sockets.
+            if self._scheduler.pausing:
+                self._watched = False
                 self._loop.remove_reader(self._epoll.fileno())
 
         def _on_next_slice(self) -> None:
-            if self._wakeups_in_vain >= MAX_WAKEUPS_IN_VAIN:
+            if not self._watched:
                 self._loop.add_reader(self._epoll.fileno(), self._on_ready)
-            self._wakeups_in_vain = 0
+            self._poll_due, self._watched = False, True
             self._poll()
 
     def client_poller(scheduler: Scheduler) -> Poller:

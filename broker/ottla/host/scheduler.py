@@ -26,7 +26,7 @@ SLICE_MS = 5.0
 ITERATIONS_BETWEEN_SLICES = 3
 # Work cannot be interrupted. After an overrun, round trips to peers and disk get time to finish.
 PAUSE_PER_OVERRUN = 1 / 8
-LONGEST_PAUSE_MS = 25.0
+SHORTEST_PAUSE_MS, LONGEST_PAUSE_MS = 3.0, 25.0
 
 LIGHT_TURN_MS = 0.5
 HEAVY_TURN_MS = 4.0
@@ -38,9 +38,8 @@ _USED_MS = attrgetter("used_ms")
 class Queue:
     """Shares that wait for a turn, in order of arrival."""
 
-    def __init__(self, weight: float = 1) -> None:
-        """Against a queue of weight 1, it gets `weight` times as much time."""
-        self.weight = weight
+    def __init__(self) -> None:
+        self.weight = 1  # Queues get time in proportion to this.
         self.used_ms = 0.0
         self.size = 0
         self._shares: deque[Share] = deque()
@@ -75,6 +74,9 @@ class Unscheduled:
 
     def run(self, work: Work) -> None:
         work()
+
+    def run_soon(self, work: Work) -> None:
+        asyncio.get_running_loop().call_soon(work)
 
     def must_yield(self) -> bool:
         return False
@@ -140,6 +142,13 @@ class Share:
         elif self._jobs is None:
             self._jobs = [work]
             self._enqueue()
+        else:
+            self._jobs.append(work)
+
+    def run_soon(self, work: Work) -> None:
+        """As `run`, but never before this returns."""
+        if self._jobs is None:
+            asyncio.get_running_loop().call_soon(self.run, work)
         else:
             self._jobs.append(work)
 
@@ -215,6 +224,7 @@ class Share:
 class Scheduler:
     def __init__(self, clock: Clock) -> None:
         self.open = True  # Nothing runs, nothing waits, and the slice has time left.
+        self.pausing = False
         self.stopwatch_ms = clock.stopwatch_ms
         self.on_next_slice: list[Work] = []  # Called once. Also when no more work waits.
         self._clock = clock
@@ -228,6 +238,11 @@ class Scheduler:
     @property
     def may_serve(self) -> bool:
         return self._spent_ms < SLICE_MS and not self._task_due
+
+    @property
+    def has_costly_work(self) -> bool:
+        """Whether work waits that is not a light client's, nor a new one's."""
+        return len(self._busy) > bool(self._light.size) + bool(self._new.size)
 
     def slice_is_over(self) -> bool:
         return self._spent_ms + self.stopwatch_ms() - self._turn_began_ms >= SLICE_MS
@@ -297,12 +312,14 @@ class Scheduler:
             return
         pause_ms = min((self._spent_ms - SLICE_MS) * PAUSE_PER_OVERRUN, LONGEST_PAUSE_MS)
         self._spent_ms = 0
-        if pause_ms >= 1:  # Timers are no finer.
+        if pause_ms >= SHORTEST_PAUSE_MS:
+            self.pausing = True
             self._clock.call_later(pause_ms, self._begin_slice)
         else:
             self._begin_slice()
 
     def _begin_slice(self) -> None:
+        self.pausing = False
         self._announce_slice()
         self._serve()
 

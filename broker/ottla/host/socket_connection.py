@@ -95,7 +95,7 @@ class SocketConnection:
         if not self._flush_due and not self._writing:
             # Replies that become ready in one turn of the loop leave in one system call.
             self._flush_due = True
-            self._loop.call_soon(self._share.run, self._flush)
+            self._share.run_soon(self._flush)
 
     def schedule(self, share: Share | Unscheduled) -> None:
         reading = self._reading
@@ -109,10 +109,10 @@ class SocketConnection:
 
     def resume(self) -> None:
         if self._declined:
-            self._loop.call_soon(self._share.run, self._offer_again)
+            self._share.run_soon(self._offer_again)
         elif self._awaits_memory:
             self._awaits_memory = False
-            self._loop.call_soon(self._share.run, self._read_in_turn)
+            self._share.run_soon(self._read_in_turn)
 
     def check_progress(self) -> None:
         self._share.run(self._close_if_stalled)
@@ -129,7 +129,7 @@ class SocketConnection:
         self._socket.close()
         self._kept = None
         self._drop_claim()
-        self._loop.call_soon(self._share.run, self._tell_closed)
+        self._share.run_soon(self._tell_closed)
 
     def _tell_closed(self) -> None:
         self._receiver.on_closed()

@@ -9,6 +9,7 @@ import socket
 import ssl
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from ottla.host.network import Receiver
@@ -36,23 +37,32 @@ class TlsConnection(SocketConnection):
     ) -> None:
         """Raises OSError, having closed the socket."""
         self._input, self._output = ssl.MemoryBIO(), ssl.MemoryBIO()
-        host_name = None if tls.serving else peer_host.removesuffix(".")
-        try:
-            self._tls = tls.context.wrap_bio(self._input, self._output, tls.serving, host_name)
-        except ValueError as error:
-            sock.close()
-            raise socket.gaierror(f"{peer_host!r} is not a host name") from error
+        self._context = tls.context
+        if not tls.serving:
+            try:
+                self._tls = self._wrap(peer_host.removesuffix("."))
+            except ValueError as error:
+                sock.close()
+                raise socket.gaierror(f"{peer_host!r} is not a host name") from error
         super().__init__(sock, peer_host, shared, max_frame_bytes)
         self.peer_subject: str | None = None
         self.on_secured: Callable[[], None] = lambda: None
         self.on_refused: Callable[[str], None] = lambda reason: None
-        self._outgoing = TlsSendQueue(self._tls, self._output)
+        self._outgoing = TlsSendQueue(self._output)
         self._ration = Ration() if tls.serving else None
         self._serving = tls.serving
         self._chunk_bytes = SMALL_RECORD_BYTES
         self._has_bulk_slot = False
         self._secured = self._ended = self._rest_due = self._amid_record = False
         self._discarded_bytes: int | None = None  # A number once the handshake has failed.
+
+    @cached_property
+    def _tls(self) -> ssl.SSLObject:
+        """Not made before the client speaks, so that a silent connection costs little."""
+        return self._wrap(None)
+
+    def _wrap(self, host_name: str | None) -> ssl.SSLObject:
+        return self._context.wrap_bio(self._input, self._output, host_name is None, host_name)
 
     def start(self, receiver: Receiver) -> None:
         super().start(receiver)
@@ -65,6 +75,9 @@ class TlsConnection(SocketConnection):
     def _tell_closed(self) -> None:
         super()._tell_closed()
         del self.on_secured, self.on_refused
+        # Work that is still queued may keep this object for long.
+        self.__dict__.pop("_tls", None)
+        self._outgoing.tls = None
         if self._has_bulk_slot:
             self._bulk_tls_slots.release()
 
@@ -103,7 +116,7 @@ class TlsConnection(SocketConnection):
             if not self._closed:
                 self.on_secured()
             if not self._closed:
-                self._secured = True
+                self._secured, self._outgoing.tls = True, self._tls
                 self._flush()
 
     def _send_handshake(self) -> None:

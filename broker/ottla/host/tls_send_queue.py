@@ -19,14 +19,15 @@ class TlsSendQueue(SendQueue):
     What the socket does not take of a slice is read again later: a slow reader holds one record.
     """
 
-    def __init__(self, tls: ssl.SSLObject, output: ssl.MemoryBIO) -> None:
+    def __init__(self, output: ssl.MemoryBIO) -> None:
         super().__init__()
         self.record_bytes = SMALL_RECORD_BYTES
-        self._tls = tls
+        self.tls: ssl.SSLObject | None = None  # Set once the handshake is done.
         self._output = output
         self._sealed = b""
 
     def send_to(self, sock: socket.socket) -> None:
+        assert self.tls is not None
         self.send_sealed(sock)
         stop_at_bytes, record_bytes = (
             self.total_bytes - MAX_SEALED_BYTES_PER_TURN,
@@ -37,7 +38,7 @@ class TlsSendQueue(SendQueue):
                 raise BlockingIOError
             unsent = self._next_slice()
             while unsent:
-                taken = self._tls.write(unsent[:record_bytes])
+                taken = self.tls.write(unsent[:record_bytes])
                 unsent = unsent[taken:]
                 self._advance(taken)
                 self.send_sealed(sock, MORE_FOLLOWS if self.total_bytes else 0)

@@ -55,6 +55,7 @@ class Listeners:
         self.logins: dict[str, SaslService] = {}
         self._host = host
         self._scheduler = Scheduler(host.clock)
+        self._accept_queues: dict[str, Queue] = {}
         self._login_queues: dict[str, Queue] = {}
         self._deriver = Deriver()
         self._listening: list[Listener] = []
@@ -66,7 +67,7 @@ class Listeners:
         limit = config.socket_request_max_bytes
         self.accepted[name] = {}
         self.failed_logins[name] = 0
-        self._login_queues[name] = RankedQueue()
+        self._accept_queues[name], self._login_queues[name] = Queue(), RankedQueue()
         capacity, internal = config.max_pending_logins, listener == config.internal_listener
         if internal:  # A broker must always get in.
             capacity = self._spare_sockets(min(capacity, MAX_INTERNAL_PENDING_LOGINS))
@@ -89,7 +90,7 @@ class Listeners:
         except OSError as error:
             problem = f"cannot listen on {listener.bind} ({listener.name}): {error.strerror}"
             raise OSError(error.errno, problem) from error
-        listening.share = Share(self._scheduler, Queue(ACCEPT_WEIGHT))
+        listening.share = Share(self._scheduler, self._accept_queues[name])
         self._listening.append(listening)
         self.transport.watch_files()
 
@@ -173,7 +174,7 @@ class Listeners:
         else:
             if reached != self._refusing:
                 logger.warning("Refusing connections on %s: %s is reached", name, reached)
-            connection.close()
+            accepted.dismiss()
         self._refusing = reached
         return accepted
 
@@ -187,6 +188,8 @@ class Listeners:
             sharing, limit = [listener], max(limit, MIN_INTERNAL_CONNECTIONS)
         else:
             sharing = [each for each in config.client_listeners if each.name in self.accepted]
+        accepts = self._accept_queues[listener.name]
+        accepts.weight = ACCEPT_WEIGHT
         while True:
             excess = sum(len(self.accepted[each.name]) for each in sharing) - limit
             if excess >= 0:
@@ -195,6 +198,7 @@ class Listeners:
                 reached = "the memory for connections"
             else:
                 return None
+            accepts.weight = 1  # At a limit, accepting faster would only feed a flood.
             groups = (self.pending_logins[each.name] for each in sharing)
             if excess > 0 or not max(groups, key=lambda group: group.size).make_room_for(host):
                 return reached
@@ -283,6 +287,7 @@ class Accepted:
             self._session = None  # It refers back to this, and the cycle would keep TLS's memory.
 
     def dismiss(self) -> None:
+        self.connection.schedule(UNSCHEDULED)  # Or a flood's remains would pile up behind logins.
         self.connection.close()
         self._owner.forget(self, self._listener.name)
 
@@ -290,7 +295,7 @@ class Accepted:
         if isinstance(self._session, PeerSession):
             limit_ms = max(limit_ms, MAX_IDLE_CHECK_INTERVAL_MS)  # A live link speaks more often.
         if self._idle_ms >= limit_ms:
-            self.connection.close()
+            self.share.run(self.connection.close)  # Thousands may have fallen idle together.
         elif self._session is None or not self._session.busy:
             self._idle_ms += elapsed_ms
 

@@ -216,7 +216,8 @@ class SaslSession:
         self._hanging_up = service.clock.call_later(max(0, delay_ms), hang_up)
 
     def _hang_up(self) -> None:
-        self._connection.close()
+        self._state = _State.FAILED
+        self._session.share.run(self._connection.close)  # The user may have thousands.
 
     def _forget_account(self) -> None:
         if self._account is not None:
