@@ -1,6 +1,6 @@
 """Which offsets a group still needs."""
 
-from collections.abc import Container
+from collections.abc import Set
 
 from ottla.groups.classic import ClassicGroup
 from ottla.groups.consumer.protocol import ConsumerGroup
@@ -8,7 +8,7 @@ from ottla.groups.group import GroupState
 from ottla.groups.offsets import Offsets, TopicPartition
 
 
-def topics_in_use(group: ClassicGroup | ConsumerGroup) -> Container[str] | None:
+def topics_in_use(group: ClassicGroup | ConsumerGroup) -> Set[str] | None:
     """What the members subscribe to, or None if that may be anything."""
     if isinstance(group, ConsumerGroup):
         return group.roster.subscribed_topics()

@@ -1,7 +1,7 @@
 """Runs one coordinator: gives it the time, and keeps its replies back until they are committed."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from functools import partial
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ from ottla.groups.coordinator import Coordinator, Summary
 from ottla.groups.deadlines import Now
 from ottla.groups.group import Group
 from ottla.groups.offsets import CommittedOffset, Offsets, TopicPartition
+from ottla.groups.retention import topics_in_use
 from ottla.host import Host
 from ottla.metadata.records import AclChanged, MetadataRecord, TopicCreated, TopicDeleted
 from ottla.metadata.view import MetadataView
@@ -179,10 +180,10 @@ class GroupShard:
     def summary(self, group_id: str) -> Summary | None:
         return self._coordinator.summary(group_id)
 
-    def consumer_group_topics(self, group_id: str) -> set[str]:
-        """What the members subscribe to. Empty for a classic group."""
-        group = self._coordinator.consumer_group(group_id)
-        return (group.roster.subscribed_topics() if group else None) or set()
+    def subscribed_topics(self, group_id: str) -> Set[str]:
+        """Empty while they cannot be told."""
+        group = self._coordinator.groups.open_groups.get(group_id)
+        return (None if group is None else topics_in_use(group)) or set()
 
     def describe_consumer_group(self, group_id: str) -> Description | None:
         group = self._coordinator.consumer_group(group_id)

@@ -16,7 +16,6 @@ from ottla.metadata.image import Topic
 from ottla.server.member import Member
 from ottla.server.metrics.family import Family, Series, labelled, single
 from ottla.server.metrics.lags import Progress, measure_backlogs
-from ottla.server.metrics.subscriptions import Subscriptions
 
 MAX_LABEL_CHARS = 255  # A group's id can have 32,767.
 
@@ -46,9 +45,7 @@ class Groups:
     unknown_lags: int = 0
 
 
-async def survey(
-    member: Member, places: dict[str, int], subscriptions: Subscriptions, clock: Clock, pacer: Pacer
-) -> Groups:
+async def survey(member: Member, places: dict[str, int], clock: Clock, pacer: Pacer) -> Groups:
     found, limit = Groups(), member.settings.current.metrics_max_group_offsets
     chosen = await _choose(member, places, found, pacer)
     # Commits come first, so that a group which subscribes to everything displaces none of them.
@@ -56,11 +53,10 @@ async def survey(
     for group, committed in zip(chosen, commits, strict=True):
         found.places[group.id] = len(found.places)
         found.summaries[group.label] = group.summary
-        subscribed = await subscriptions.topics(group.shard, group.id, pacer)
+        subscribed = group.shard.subscribed_topics(group.id)
         existing = member.view.image.topics
         topics = [existing[name] for name in committed.keys() | subscribed if name in existing]
         await _add_uncommitted(found, group, topics, committed, limit, pacer)
-    subscriptions.keep_only(found.places)
     backlogs = await measure_backlogs(member, found.progress, clock, pacer)
     for progress in found.progress:
         sums = found.sums.setdefault((progress.group, progress.topic), Sums())

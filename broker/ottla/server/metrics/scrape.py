@@ -11,7 +11,6 @@ from ottla.server.member import Member
 from ottla.server.metrics import groups, partitions, quorum, serving, transactions
 from ottla.server.metrics.family import Family, labelled
 from ottla.server.metrics.page import Page
-from ottla.server.metrics.subscriptions import Subscriptions
 
 LIMITS: list[Family[Mapping[str, int]]] = [
     labelled(
@@ -31,7 +30,6 @@ class Scraper:
         self._next: list[bytes] = []
         self._holds: partitions.Holds = {}
         self._places_of_groups: dict[str, int] = {}
-        self._subscriptions = Subscriptions()
 
     async def scrape(self) -> list[bytes]:
         """The parts of a page begun after this call. All who wait for one scrape share the next."""
@@ -67,9 +65,7 @@ class Scraper:
         await page.add(partitions.REPLICATION + partitions.TOPICS + partitions.PARTITIONS, census)
         unfinished = await transactions.unfinished(member, clock.wall_ms(), pacer)
         await page.add(transactions.TRANSACTIONS, unfinished)
-        surveyed = await groups.survey(
-            member, self._places_of_groups, self._subscriptions, clock, pacer
-        )
+        surveyed = await groups.survey(member, self._places_of_groups, clock, pacer)
         self._places_of_groups = surveyed.places
         await page.add(groups.GROUPS, surveyed)
         omitted = {
