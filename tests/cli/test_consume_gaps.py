@@ -67,6 +67,17 @@ def test_new_group_gets_what_was_written_between_two_runs(run, topic):
 
 
 @pytest.mark.system
+def test_group_reads_a_partition_that_was_added_between_two_runs(call, run, client, topic):
+    Group(client, topic.name).commit(topic, {0: 20})
+    output(call("topics", "--alter", "--topic", topic.name, "--partitions", 2))
+    wait_for_topic(client, topic.name).partitions[1].append(b"added")
+
+    result = run("consume", "--topic", topic.name, "--group", topic.name, "--timeout-ms", 1)
+
+    assert output(result) == "added\n"
+
+
+@pytest.mark.system
 def test_open_transaction_is_the_end_for_a_reader_with_a_timeout(run, client, topic):
     transactor = Transactor(client).start()
     transactor.write(topic.partitions[0], b"aborted")

@@ -48,7 +48,11 @@ async def find_start(admin: Admin, request: Request) -> Start:
         # The end as of now, or what is written while the consumer connects would be skipped.
         ends = await admin.list_offsets(ranges, LATEST, request.read_committed)
         offsets |= {each.partition: end for each, end in ends.items() if isinstance(end, int)}
-    return Start(topic, brokers, offsets, await _unusable_commits(admin, request, ranges))
+    commits = await _commits(admin, request)
+    if commits and request.start is None:
+        # A partition without a commit may have been added since the group's last run.
+        offsets |= {each.partition: OFFSET_BEGINNING for each in partitions if each not in commits}
+    return Start(topic, brokers, offsets, _unusable_commits(request, commits, ranges))
 
 
 def _parse_offset(text: str) -> int:
@@ -57,22 +61,31 @@ def _parse_offset(text: str) -> int:
     return int(text)
 
 
-async def _unusable_commits(
-    admin: Admin, request: Request, ranges: dict[Partition, LogRange]
-) -> dict[int, int]:
+async def _commits(admin: Admin, request: Request) -> dict[Partition, int]:
+    """The group's offsets in the topic. Warns if it has none."""
     group = request.group
     if group is None:
         return {}
-    commits = unwrap((await admin.committed_offsets([group]))[group])
-    where = "the oldest record" if request.start == "earliest" else "the end"
-    if not any(each.topic == request.topic for each in commits):
-        warn(f"group {group!r} is new to topic {request.topic!r}: starting at {where}")
+    every = unwrap((await admin.committed_offsets([group]))[group])
+    commits = {each: offset for each, offset in every.items() if each.topic == request.topic}
+    if not commits:
+        warn(f"group {group!r} is new to topic {request.topic!r}: starting at {_where(request)}")
+    return commits
+
+
+def _where(request: Request) -> str:
+    return "the oldest record" if request.start == "earliest" else "the end"
+
+
+def _unusable_commits(
+    request: Request, commits: dict[Partition, int], ranges: dict[Partition, LogRange]
+) -> dict[int, int]:
     unusable = {}
     for partition, log in ranges.items():
         if partition in commits and not log.holds(commits[partition]):
-            problem = f"group {group!r} cannot go on: {log.lacks(commits[partition])}"
+            problem = f"group {request.group!r} cannot go on: {log.lacks(commits[partition])}"
             if request.start is None:
                 raise CommandError(f"{problem}; add --from-beginning, or reset its offsets")
-            warn(f"{problem}; starting at {where}")
+            warn(f"{problem}; starting at {_where(request)}")
             unusable[partition.partition] = commits[partition]
     return unusable
