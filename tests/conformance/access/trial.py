@@ -4,13 +4,15 @@ import inspect
 from unittest.mock import MagicMock
 
 from ottla.api.table import route_table
+from ottla.host.memory import memory_budgets
 from tests.harness.access import (
     REFUSALS,
     refusals_in,
 )
 
-# Only the keys and versions are read, so the handlers need nothing real.
-ROUTES = route_table(*(MagicMock() for _ in inspect.signature(route_table).parameters))
+# Only the keys and versions are read, so the handlers need nothing real but their budgets.
+_STAND_IN = MagicMock(memory=memory_budgets(1 << 30))
+ROUTES = route_table(*(_STAND_IN for _ in inspect.signature(route_table).parameters))
 
 
 def versions_of(case, request):
