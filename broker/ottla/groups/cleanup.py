@@ -198,7 +198,8 @@ class Cleanup:
         if self._scans:
             self._deadlines.set(_NEXT_STEP, now.ms)
         elif due_ms is not None:
-            self._deadlines.set(_NEXT_STEP, due_ms)
+            # Never in the past, or a backlog would hold up the timeouts of groups that are at work.
+            self._deadlines.set(_NEXT_STEP, max(due_ms, now.ms))
         else:
             self._deadlines.cancel(_NEXT_STEP)
 

@@ -19,7 +19,7 @@ from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages.offset_commit import OffsetCommitRequest
 from ottla.protocol.messages.txn_offset_commit import TxnOffsetCommitRequest
 from tests.unit.groups.consumers import ClassicConsumer, Consumer
-from tests.unit.groups.world import GROUP, ORDERS, ORDERS_ID, World, position
+from tests.unit.groups.world import GROUP, ORDERS, ORDERS_ID, Client, World, position
 
 MINUTE_MS = 60_000
 AUDIT = TopicPartition("audit", 0)
@@ -244,3 +244,18 @@ def test_tombstones_of_many_groups_share_batches(world, cause):
 
     assert world.coordinator.groups.ids() == []
     assert not any(dict(world.log).values())
+
+
+def test_backlog_of_expiry_does_not_hold_up_a_rebalance(world):
+    for number in range(1000):
+        world.coordinator.commit(OffsetCommitRequest(group_id=str(number)), position(5), world.now)
+    world.ms += 20 * MINUTE_MS
+    alice = Client(world, "alice")
+    alice.join()
+
+    world.ms += 1
+    for _ in range(2):
+        world.coordinator.expire(world.now)
+
+    assert alice.joined.generation_id == 1
+    assert len(world.coordinator.groups) > 500
