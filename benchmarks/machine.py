@@ -32,6 +32,10 @@ def resident_mib(pid: int) -> float:
     return _status_mib(pid, "VmRSS")
 
 
+def reset_peak_resident(pid: int) -> None:
+    Path(f"/proc/{pid}/clear_refs").write_text("5")
+
+
 def peak_resident_mib(pid: int) -> float:
     return _status_mib(pid, "VmHWM")
 
