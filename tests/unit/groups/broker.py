@@ -17,6 +17,7 @@ from ottla.protocol.messages.heartbeat import HeartbeatRequest
 from ottla.runtime.background import Background
 from ottla.security.access import ANONYMOUS, Authorizer
 from tests.unit.groups.world import CONFIG, GROUP, join_request, sync_request
+from tests.unit.test_pacing import always_room
 
 
 @dataclass(eq=False)
@@ -121,7 +122,7 @@ class Broker:
             client_id="client",
             client_host="10.0.0.1",
             access=access,
-            pace=Pace(self._long_requests),
+            pace=Pace(self._long_requests, always_room),
         )
 
         async def answer():
