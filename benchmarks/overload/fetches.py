@@ -42,12 +42,19 @@ def run(system: System, size: Size) -> Iterator[Sample]:
                 )
                 consumer.send_bytes(_frame(following) if session_id else sessionless)
             partitions[0].append(b"news")
-            for consumer in consumers:
-                if not any(each.records for each in fetched_partitions(_receive(consumer))):
-                    raise BenchmarkError("a consumer did not get the record")
+            # A broker that has no memory for a waiting fetch answers it at once, with no records.
+            unserved = [each for each in consumers if not _gets_records(each)]
+            for consumer in unserved:
+                consumer.send_bytes(sessionless)
+            if not all(map(_gets_records, unserved)):
+                raise BenchmarkError("a consumer did not get the record")
         name = f"{count:,} consumers of {PARTITIONS} partitions"
         yield from probes.samples(name, memory_limit_mib=size.memory_mib)
         yield Figure(f"{name}: sessions"), sum(map(bool, session_ids))
+
+
+def _gets_records(consumer: Connection) -> bool:
+    return any(each.records for each in fetched_partitions(_receive(consumer)))
 
 
 def _frame(request: FetchRequest) -> bytes:
