@@ -185,3 +185,27 @@ async def test_a_leader_of_the_first_release_is_replaced_without_being_asked(
     await elect(cluster, orders, old, new)
     await cluster.mover.reassign(orders, [old.node_id])
     await world.until(lambda: cluster.state(orders).replicas == (old.node_id,))
+
+
+@pytest.mark.parametrize("together", [False, True])
+@story(brokers=6, settings=TOLERANT)
+async def test_a_successor_that_stops_too_keeps_what_it_inherited(world, cluster, together):
+    """Brokers that stop together each succeed the other, and ask to leave before they know it."""
+    first, second, stuck = cluster.machines[3:]
+    leaders = {
+        await cluster.create("orders", on=[first, second, stuck]): first,
+        await cluster.create("payments", on=[second, first, stuck]): second,
+    }
+    for partition, leader in leaders.items():
+        cluster.sever(leader, stuck)
+        assert await offer(cluster, leader, partition, partition.topic.encode()) == ErrorCode.NONE
+
+    first.terminate()
+    await world.until(lambda: together or not first.running)
+    second.terminate()
+    await world.until(lambda: not first.running and not second.running, within_ms=12_000)
+
+    cluster.heal()
+    await cluster.converge()
+    for partition in leaders:
+        assert await read_when_settled(world, cluster, partition) == [partition.topic.encode()]

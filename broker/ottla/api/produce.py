@@ -266,7 +266,7 @@ class Produce:
             traffic.bytes_in += len(batch)
             traffic.records_in += appended.record_count
         if acks == 1:
-            partition.acks_1_end_offset = leader.log.end_offset
+            leader.acks_1_end_offset = leader.log.end_offset
         if acks:
             # A duplicate waits too: its first copy may not be safe yet.
             pending.outstanding[id(result)] = ref, result

@@ -32,6 +32,8 @@ class Brokers:
         self._image = image
         self._heard_at_ms = dict.fromkeys(image.brokers, now_ms)
         self._reports: dict[int, dict[PartitionKey, ReplicaReport]] = {}
+        # Of each partition's last planned change of leader: its metadata index and its laggards.
+        self._laggards: dict[PartitionKey, tuple[int, Laggards]] = {}
 
     def register(self, request: Register) -> list[MetadataRecord]:
         profile = request.profile
@@ -57,16 +59,16 @@ class Brokers:
             lambda key, state: partitions.after_planned_stop(state, node_id, by_key.get(key, ())),
         )
 
-    def heartbeat(self, request: Heartbeat, now_ms: int, reachable: bool) -> list[MetadataRecord]:
+    def heartbeat(
+        self, request: Heartbeat, now_ms: int, reachable: bool, next_index: int
+    ) -> list[MetadataRecord]:
         registration = self._image.brokers.get(request.node_id)
         if registration is None or registration.epoch != request.broker_epoch:
             raise ApiError(ErrorCode.STALE_BROKER_EPOCH)
         self._heard_at_ms[request.node_id] = now_ms
         self._reports[request.node_id] = {report.key: report for report in request.reports}
         if request.stopping:
-            if not registration.fenced:
-                logger.info("Broker %d is stopping, and hands over", request.node_id)
-            return [] if registration.fenced else self.fence(request.node_id, request.laggards)
+            return [] if registration.fenced else self._stop(request, next_index)
         if registration.fenced and request.knows_it_is_fenced and reachable:
             return [BrokerChanged(replace(registration, fenced=False))]
         return []
@@ -86,7 +88,7 @@ class Brokers:
                 records.append(PartitionChanged(*key, new))
         return records
 
-    def change_isrs(self, request: ChangeIsrs) -> list[MetadataRecord]:
+    def change_isrs(self, request: ChangeIsrs, next_index: int) -> list[MetadataRecord]:
         records: list[MetadataRecord] = []
         for proposal in request.proposals:
             state = self._image.partition(proposal.key)
@@ -102,6 +104,7 @@ class Brokers:
             state = partitions.with_isr(state, isr)
             if proposal.successor in isr:
                 state = partitions.with_leader(state, proposal.successor)
+                self._note_laggards([Laggards(proposal.key, proposal.laggards)], next_index)
             records.append(PartitionChanged(*proposal.key, state))
         return records
 
@@ -137,6 +140,18 @@ class Brokers:
             message = "Electing broker %d for %s-%d uncleanly: acknowledged records may be lost"
             logger.warning(message, elected.leader, topic.name, key[1])
         return elected
+
+    def _stop(self, request: Heartbeat, next_index: int) -> list[MetadataRecord]:
+        logger.info("Broker %d is stopping, and hands over", request.node_id)
+        laggards = list(request.laggards)
+        if (known_index := request.applied_index) is not None:
+            # The broker cannot name the laggards of a partition that it does not yet know it leads.
+            laggards += [each for index, each in self._laggards.values() if index > known_index]
+        self._note_laggards(laggards, next_index)
+        return self.fence(request.node_id, laggards)
+
+    def _note_laggards(self, laggards: Iterable[Laggards], index: int) -> None:
+        self._laggards |= {each.key: (index, each) for each in laggards if each.node_ids}
 
     def _may_join(self, node_id: int, broker_epoch: int) -> bool:
         return self._image.is_live(node_id) and self._image.brokers[node_id].epoch == broker_epoch

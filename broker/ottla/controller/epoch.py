@@ -144,15 +144,16 @@ class Controller:
 
     def _decide(self, request: ControllerRequest) -> ControllerReply | None:
         write, node, now_ms = self._write, self._quorum.node, self._ticker.awake_ms
+        next_index = node.log.last_index + 1
         match request:
             case requests.Register():
                 self._register(request)
             case requests.Heartbeat():
                 reachable = not self._peers.is_dead(request.node_id)
-                write(self._brokers.heartbeat(request, now_ms, reachable))
+                write(self._brokers.heartbeat(request, now_ms, reachable, next_index))
                 write(self._brokers.settle_reports(request.reports))
             case requests.ChangeIsrs():
-                write(self._brokers.change_isrs(request))
+                write(self._brokers.change_isrs(request, next_index))
             case requests.CreateTopics():
                 self._topics.check_request_size(request.topics)
                 outcomes = tuple(self._create(topic, request) for topic in request.topics)

@@ -42,6 +42,7 @@ class Heartbeat(Message, frozen=True):
     stopping: bool
     reports: list[ReplicaReport]
     laggards: tuple[Laggards, ...] = ()
+    applied_index: int | None = None  # Of the metadata by which the laggards were named.
 
 
 class IsrProposal(Struct, array_like=True, frozen=True):
@@ -52,6 +53,7 @@ class IsrProposal(Struct, array_like=True, frozen=True):
     joining: dict[int, int]
     # A member that holds all that the leader has acknowledged, and is to lead in its place.
     successor: int = NO_LEADER
+    laggards: tuple[int, ...] = ()  # The followers that lack some of what the successor holds.
 
 
 class ChangeIsrs(Message, frozen=True):

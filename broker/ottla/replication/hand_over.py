@@ -4,7 +4,7 @@ Without the wait, the successor could lack records that were acknowledged with `
 """
 
 import logging
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from ottla.config import BrokerConfig
 from ottla.host.clock import Clock
@@ -67,10 +67,11 @@ class HandOvers:
     async def prepare_to_stop(self) -> None:
         """Hold writes for good, and return once every partition has a successor, or time is up."""
         self._isr_keeper.stopping = True
-        waiting = list(self._led())
+        waiting: list[tuple[Partition, Leader]] = []
 
         def have_successors(patient: bool) -> bool:
-            waiting[:] = [each for each in waiting if not _may_stop(*each, patient)]
+            # At the end all are looked at again, since this broker may have been elected meanwhile.
+            waiting[:] = _unready(waiting, patient) or _unready(self._led(), patient)
             return not waiting
 
         await self._poll(have_successors, min(MAX_HOLD_AT_STOP_MS, self._max_lag_ms))
@@ -89,7 +90,7 @@ class HandOvers:
             for partition, leader in self._led()
             if (node_ids := leader.laggards())
             # Writes that wait for a commit were promised nothing, and keep no partition offline.
-            and (leader.successors() or _has_uncommitted_acks(partition))
+            and (leader.successors() or leader.has_uncommitted_acks)
         )
 
     async def _hand_over(self, wanted: dict[Leader, Collection[int]]) -> None:
@@ -124,11 +125,13 @@ class HandOvers:
                 yield partition, partition.leader
 
 
-def _has_uncommitted_acks(partition: Partition) -> bool:
-    return partition.acks_1_end_offset > partition.log.high_watermark
+def _unready(
+    led: Iterable[tuple[Partition, Leader]], patient: bool
+) -> list[tuple[Partition, Leader]]:
+    return [(partition, leader) for partition, leader in led if not _may_stop(leader, patient)]
 
 
-def _may_stop(partition: Partition, leader: Leader, patient: bool) -> bool:
+def _may_stop(leader: Leader, patient: bool) -> bool:
     if leader.resigned or leader.has_committed_writes or len(leader.state.isr) == 1:
         return True
-    return not patient and (bool(leader.successors()) or not _has_uncommitted_acks(partition))
+    return not patient and (bool(leader.successors()) or not leader.has_uncommitted_acks)

@@ -72,6 +72,8 @@ class Leader:
         self.epoch_start_offset = log.end_offset
         self.proposal: IsrProposal | None = None
         self.resigned = False
+        # The end of the last write with acks=1. An earlier leader may have acknowledged any record.
+        self.acks_1_end_offset = log.end_offset
         # Told the producer id of each marker that is appended, and whether it commits.
         self.on_marker: Callable[[int, bool], None] = lambda producer_id, committed: None
         now_ms = surroundings.now_ms()
@@ -85,9 +87,7 @@ class Leader:
         self._awaiting_sync: deque[tuple[int, Done]] = deque()
         self._holds = 0  # Hand-overs in progress.
         self._held: list[Done] = []
-        self._taken_offset = (
-            log.end_offset
-        )  # The end of the last batch that a producer was let add.
+        self._taken_offset = log.end_offset  # The end of the last write before any hold.
         self._timed: tuple[int, float] | None = None  # A batch's end, and when it was appended.
         surroundings.watch_lag(self)
         if log.high_watermark < state.start_offset <= log.end_offset:
@@ -110,6 +110,10 @@ class Leader:
     @property
     def has_committed_writes(self) -> bool:
         return self.log.high_watermark >= self._taken_offset
+
+    @property
+    def has_uncommitted_acks(self) -> bool:
+        return self.acks_1_end_offset > self.log.high_watermark
 
     def append(
         self,
@@ -334,7 +338,9 @@ class Leader:
     def _propose(
         self, isr: tuple[int, ...], joining: dict[int, int], successor: int = NO_LEADER
     ) -> None:
-        self.proposal = IsrProposal(self.key, self.state.partition_epoch, isr, joining, successor)
+        laggards = () if successor == NO_LEADER else self.laggards()
+        epoch = self.state.partition_epoch
+        self.proposal = IsrProposal(self.key, epoch, isr, joining, successor, laggards)
         self._surroundings.propose(self)
 
 

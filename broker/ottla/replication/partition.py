@@ -39,7 +39,6 @@ class Partition:
     damaged_in_epoch: int | None = None
     serves_consumers: bool = False  # As a follower.
     may_be_stale: bool = False  # Unseen, it may have been moved away and back.
-    acks_1_end_offset: int = 0  # Of the last write that the leader alone acknowledged.
 
     def __str__(self) -> str:
         return f"{self.topic}-{self.key[1]}"

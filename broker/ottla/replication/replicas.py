@@ -303,7 +303,7 @@ class Replicas:
                 self._take_role(partition)
 
         self._drop_role(partition)
-        partition.cutting, partition.acks_1_end_offset = True, 0
+        partition.cutting = True
         self._tasks.spawn(finish())
 
     async def _do_the_unhurried(self) -> None:

@@ -91,7 +91,15 @@ class Membership:
             fenced = not self._view.image.is_live(node_id)
             reports = self._replicas.reports()
             laggards = self._hand_overs.laggards() if self._stopping else ()
-            heartbeat = Heartbeat(node_id, self._epoch, fenced, self._stopping, reports, laggards)
+            heartbeat = Heartbeat(
+                node_id,
+                self._epoch,
+                fenced,
+                self._stopping,
+                reports,
+                laggards,
+                self._view.applied_index,
+            )
             timer = self._clock.call_later(config.broker_heartbeat_interval_ms, self.beat_now)
             # Waiting for the outcome would let a slow commit look like silence.
             with suppress(ApiError):

@@ -179,6 +179,8 @@ class Invariants:
             self._handed_over[key] = ((old.leader, old.leader_epoch), new.leader_epoch)
             if newest is not None:
                 self._check_successors(new, *newest)
+                if new.leader != NO_LEADER:  # The successor's own planned change must keep it too.
+                    self._newest_synced[key] = newest
 
     def _check_successors(self, state, partition, offset, value):
         for node_id in state.eligible if state.leader == NO_LEADER else [state.leader]:
