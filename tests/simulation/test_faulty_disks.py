@@ -4,7 +4,11 @@ They run on the default timeouts, since the promise is one of time.
 """
 
 import pytest
+from msgspec.structs import replace
 
+from ottla.controller.brokers import Brokers
+from ottla.metadata.records import NO_LEADER
+from ottla.peers import directory
 from ottla.protocol.errors import ErrorCode
 from ottla.replication.disk_monitor import DiskMonitor
 from ottla.replication.hand_over import HandOvers
@@ -186,8 +190,12 @@ async def test_a_slow_disk_stays_in_the_isrs_that_need_it(world, cluster):
     await world.sleep(5000)
 
     assert (cluster.isr(alone), cluster.isr(pair)) == ({victim}, {victim, other})
+    assert not world.said("back to their preferred leaders")
     assert await cluster.producer.offer(victim, alone, b"paid") == ErrorCode.NONE
     assert await cluster.producer.offer(other, pair, b"paid") == ErrorCode.NONE
+    later = await cluster.create("later", on=[victim, other])
+    await cluster.write(later, b"paid")
+    assert (cluster.leader(later), cluster.isr(later)) == (other, {victim, other})
     mend(victim.disk)
     await traffic.stop()
 
@@ -205,4 +213,83 @@ async def test_a_disk_that_keeps_failing_is_kept_out_for_ever_longer(world, clus
         kept_out_ms.append(world.now_ms - mended_at_ms)
     first, second, third = kept_out_ms
     assert 9000 <= first < second - 8000 < third - 24_000
+    await traffic.stop()
+
+
+@story(settings=DEFAULT_TIMEOUTS, seeds=[1])
+async def test_a_broker_rejoins_after_a_restart_when_all_disks_are_full(world, cluster):
+    orders = await cluster.create("orders", on=cluster.machines)
+    await cluster.write(orders, b"ordered")
+    for machine in cluster.machines:
+        machine.broker.store.reserve.spend()
+        machine.disk.fill(leave_bytes=50_000)
+    await world.sleep(3000)
+    restarted = cluster.others(cluster.controller)[0]
+
+    await restarted.shut_down()
+    restarted.start()
+
+    await cluster.converge()
+    assert (await cluster.mover.standing(restarted)).disk_fault == "full"
+
+
+@story(settings=DEFAULT_TIMEOUTS, seeds=[1])
+async def test_a_controller_of_the_first_release_is_offered_no_successor(
+    world, cluster, monkeypatch
+):
+    """It would store each proposal and elect nobody, while the leader held writes."""
+    victim, other = cluster.others(controller := cluster.controller)
+    orders = await cluster.create("orders", on=[victim, other])
+    change_isrs = Brokers.change_isrs
+
+    def ignore_successors(brokers, request, index):
+        proposals = [replace(each, successor=NO_LEADER) for each in request.proposals]
+        return change_isrs(brokers, replace(request, proposals=proposals), index)
+
+    monkeypatch.setattr(Brokers, "change_isrs", ignore_successors)
+    monkeypatch.setattr(directory, "PEER_VERSIONS", (1, 1))
+    await world.until(lambda: victim.member.peers.link(controller.node_id).version == 1)
+    traffic = Traffic(world, cluster, [orders])
+
+    crawl(victim.disk)
+    await world.sleep(15_000)
+
+    assert (await cluster.mover.standing(victim)).disk_fault == "slow"
+    assert cluster.state(orders).partition_epoch == 0
+    mend(victim.disk)
+    await traffic.stop()
+
+
+@pytest.mark.parametrize("full_disks", [1, 3])
+@story(settings=DEFAULT_TIMEOUTS, seeds=[1])
+async def test_idle_partitions_cost_nothing_while_a_fault_lasts(
+    world, cluster, monkeypatch, full_disks
+):
+    await cluster.admin.create("orders", 6, 3)
+    for machine in cluster.machines[:full_disks]:
+        machine.broker.store.reserve.spend()
+        machine.disk.fill(leave_bytes=50_000)
+    await world.sleep(5000)
+    assert (await cluster.mover.standing(cluster.machines[0])).disk_fault == "full"
+
+    visited = []
+    with monkeypatch.context() as patch:
+        patch.setattr(Leader, "grow_isr", lambda leader: visited.append(leader))
+        patch.setattr(HandOvers, "begin", lambda _, wanted: visited.extend(wanted))
+        await world.sleep(3000)
+    assert not visited
+
+
+@story(settings=DEFAULT_TIMEOUTS, seeds=[1])
+async def test_a_hung_disk_leads_no_new_partition(world, cluster):
+    """It could not even hand over: opening the log waits for its namesake to be deleted."""
+    partitions, traffic = await start_traffic(world, cluster)
+    hang((victim := cluster.others(cluster.controller)[-1]).disk)
+    await traffic.flows_within(PROMISED_MS)
+    await traffic.stop()
+    await world.finish(cluster.admin.delete(partitions))
+
+    _, traffic = await start_traffic(world, cluster)
+
+    mend(victim.disk)
     await traffic.stop()

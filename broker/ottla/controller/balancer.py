@@ -1,7 +1,7 @@
 """What the controller does unasked: it drains, fills newcomers and restores preferred leaders."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from itertools import islice
 
 from msgspec.structs import replace
@@ -76,7 +76,9 @@ class Balancer:
                 return
         self._rounds_until_ms = max(self._rounds_until_ms, now_ms)
 
-    def leaders_to_restore(self, now_ms: int) -> dict[PartitionKey, int]:
+    def leaders_to_restore(
+        self, now_ms: int, faulty_ids: Collection[int]
+    ) -> dict[PartitionKey, int]:
         config, preferred_leaders = self._config(), dict[PartitionKey, int]()
         interval_ms = 1000 * config.leader_imbalance_check_interval_seconds
         if not config.auto_leader_rebalance_enable or now_ms - self._restored_at_ms < interval_ms:
@@ -88,6 +90,7 @@ class Balancer:
                 del self._usurped[key]
             elif (
                 (preferred := state.replicas[0]) not in self._image.draining
+                and preferred not in faulty_ids
                 and self._unchanged_for_ms(preferred, now_ms) >= interval_ms
                 and len(preferred_leaders) < MAX_ELECTIONS_AT_ONCE
             ):

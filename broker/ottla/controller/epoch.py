@@ -73,7 +73,7 @@ class Controller:
         now_ms, node = ticker.awake_ms, quorum.node
         self._has_to_skip_ids = node.epoch > 1
         self._brokers = Brokers(lambda: self._config, image, now_ms)
-        self._topics = Topics(lambda: self._config, image)
+        self._topics = Topics(lambda: self._config, image, disk_faults)
         self._balancer = Balancer(lambda: self._config, image, now_ms)
         self._leader_changes = LeaderChanges(image, ask_leader)
         # Moves that wait only for their leader to hand over, with when it was last asked to.
@@ -120,7 +120,7 @@ class Controller:
         self._write(self._balancer.move_replicas(now_ms))
         long_ago_ms = now_ms - HAND_OVER_RETRY_MS
         self._end_moves([key for key, at_ms in self._ending_moves.items() if at_ms <= long_ago_ms])
-        if restored := self._balancer.leaders_to_restore(now_ms):
+        if restored := self._balancer.leaders_to_restore(now_ms, self._disk_faults.faulty_ids()):
             logger.info("Giving %d partitions back to their preferred leaders", len(restored))
         for key, preferred in restored.items():
             self._leader_changes.want(key, preferred)

@@ -30,12 +30,16 @@ from ottla.metadata.topic_rules import (
     default_replication_factor,
 )
 from ottla.protocol.errors import ApiError, ErrorCode
+from ottla.replication.disk_faults import DiskFaults
 
 
 class Topics:
-    def __init__(self, config: Callable[[], BrokerConfig], image: ClusterImage) -> None:
+    def __init__(
+        self, config: Callable[[], BrokerConfig], image: ClusterImage, disk_faults: DiskFaults
+    ) -> None:
         self._config = config
         self._image = image
+        self._disk_faults = disk_faults
         self._names = {collision_key(name): name for name in image.topics}
 
     def apply(self, record: MetadataRecord) -> None:
@@ -204,7 +208,9 @@ class Topics:
         return [tuple(replicas) for replicas in assignment]
 
     def _first_state(self, replicas: tuple[int, ...], min_isr: int, pinned: bool) -> PartitionState:
-        isr = tuple(filter(self._image.is_live, replicas))
+        live = tuple(filter(self._image.is_live, replicas))
+        # A leader whose disk hangs might never open the log, and so never hand it over.
+        isr = tuple(node for node in live if not self._disk_faults.of(node)) or live
         # Nothing commits below the minimum, so even an absent replica holds all that has.
         eligible = tuple(node for node in replicas if node not in isr and len(isr) < min_isr)
         return PartitionState(replicas, isr[0], isr, min_isr, eligible, pinned=pinned)

@@ -77,6 +77,10 @@ class Peers:
         self._tasks.spawn(link.run())
         return link
 
+    def is_older_than(self, node_id: int, version: int) -> bool:
+        """Whether the broker is known not to speak this version of the peer protocol."""
+        return node_id != self.identity.node_id and 0 < self.link(node_id).version < version
+
     def is_dead(self, node_id: int) -> bool:
         return node_id in self._control_links and self._control_links[node_id].dead
 

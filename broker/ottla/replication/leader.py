@@ -274,7 +274,7 @@ class Leader:
             and follower.durable_offset >= needed_offset
             and follower.subscriber is not None
             and self._surroundings.is_live(node_id, follower.broker_epoch)
-            and (self.below_min_isr or self._surroundings.has_healthy_disk(node_id))
+            and self._is_disk_good_enough(node_id)
         }
         for node_id in joining:
             self.followers[node_id].caught_up_at_ms = self._surroundings.now_ms()
@@ -313,6 +313,15 @@ class Leader:
         _fail(self._awaiting_commit, ErrorCode.NOT_LEADER_OR_FOLLOWER)
         _fail(self._awaiting_sync, ErrorCode.NOT_LEADER_OR_FOLLOWER)
         self._refuse_held()
+
+    def _is_disk_good_enough(self, node_id: int) -> bool:
+        """A faulty disk is kept out only where it would be the one that holds up writes."""
+        shared = self._surroundings
+        return (
+            shared.has_healthy_disk(node_id)
+            or self.below_min_isr
+            or not shared.has_healthy_disk(shared.node_id)
+        )
 
     def _refuse_held(self) -> None:
         held, self._held = self._held, []

@@ -7,6 +7,7 @@ from ottla.config import BrokerConfig
 from ottla.host.clock import Clock
 from ottla.metadata.view import MetadataView
 from ottla.peers.directory import Peers
+from ottla.peers.versions import FIRST_VERSION_WITH_HAND_OVER
 from ottla.raft.quorum import Quorum
 from ottla.replication.disk_faults import DiskFaultReport, DiskFaults
 from ottla.replication.disk_monitor import DiskMonitor
@@ -52,17 +53,20 @@ class DiskFailover:
     async def run(self) -> None:
         me = self._config.node_id
         rounds: deque[list[int]] = deque([[]], maxlen=ROUNDS_BEFORE_ACTING + 1)
+        reviewed: object = None
         while True:
             await self._clock.sleep(self._config.broker_heartbeat_interval_ms)
             self._report_own_fault()
             rounds.append(faulty_ids := self._faults.faulty_ids())
             lasting_ids = [node_id for node_id in faulty_ids if node_id in rounds[0]]
-            if me in lasting_ids:
+            if me in lasting_ids and self.has_stepped_back:
                 self._step_back(faulty_ids)
-            for leader in self._leaders() if any(rounds) else ():
-                if me not in faulty_ids:
-                    leader.drop_followers(lasting_ids)
-                leader.grow_isr()  # A follower that was kept out does not ask again.
+            # A fault can last for days, so the partitions are walked only after a change.
+            partition_count = len(self._replicas.partitions)
+            situation = faulty_ids, lasting_ids, self._view.applied_index, partition_count
+            if any(rounds) and situation != reviewed:
+                reviewed = situation
+                self._review_isrs([] if me in faulty_ids else lasting_ids)
 
     def _report_own_fault(self) -> None:
         if (fault := self._monitor.fault) is None:
@@ -74,7 +78,16 @@ class DiskFailover:
 
     def _step_back(self, faulty_ids: Collection[int]) -> None:
         self._quorum.hand_over(but_not_to=faulty_ids)
-        self._hand_overs.begin({leader: leader.state.isr for leader in self._leaders()})
+        # An older controller would elect no successor, and writes would be held in vain.
+        if (controller_id := self._quorum.node.leader_id) is not None and not (
+            self._peers.is_older_than(controller_id, FIRST_VERSION_WITH_HAND_OVER)
+        ):
+            self._hand_overs.begin({leader: leader.state.isr for leader in self._leaders()})
+
+    def _review_isrs(self, ids_to_drop: Collection[int]) -> None:
+        for leader in self._leaders():
+            leader.drop_followers(ids_to_drop)
+            leader.grow_isr()  # A follower that was kept out does not ask again.
 
     def _leaders(self) -> list[Leader]:
         return [each.leader for each in self._replicas.partitions.values() if each.leader]

@@ -141,10 +141,10 @@ class Member:
     def _ask_leader(self, node_id: int, request: HandOver) -> bool:
         if node_id == self.peers.identity.node_id:
             self.hand_overs.on_request(request)
-        elif 0 < (link := self.peers.link(node_id)).version < FIRST_VERSION_WITH_HAND_OVER:
+        elif self.peers.is_older_than(node_id, FIRST_VERSION_WITH_HAND_OVER):
             return False
         else:
-            link.send(request)
+            self.peers.link(node_id).send(request)
         return True
 
     def _on_new_controller(self) -> None:
