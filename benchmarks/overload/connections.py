@@ -19,7 +19,7 @@ from tests.harness.topics import create_topic, produce_request
 from tests.harness.wire import WireClient
 
 CLIENTS, SILENT_PER_CLIENT = 10_000, 0.3
-LOGIN_LIMIT_S, CAPPED_LOGIN_LIMIT_S = 300, 45
+CAPPED_LOGIN_S = 45
 PRODUCERS, UPLOAD_MB, UPLOAD_BYTES_PER_S = 20, 20, 5e6
 CONSUMERS, PARTITIONS, BATCH_BYTES, READ_BYTES_PER_S = 50, 1000, 12_000, 2e6
 
@@ -39,7 +39,7 @@ def run_logins(system: System, size: Size) -> Iterator[Sample]:
                 credentials,
                 clients=clients,
                 silent=round(clients * SILENT_PER_CLIENT),
-                within_s=CAPPED_LOGIN_LIMIT_S if capped else LOGIN_LIMIT_S,
+                within_s=CAPPED_LOGIN_S if capped else TIMEOUT_S,
             )
     name = f"{clients:,} logins beside a silent flood"
     yield Figure(f"{name}: got in", floor=None if capped else clients), len(tries)

@@ -14,7 +14,7 @@ from ottla.host.scheduler import Scheduler
 
 # The kernel reports ready sockets in rotation, so light clients can wait there at no cost. Only
 # beside costly work must all of them be known, so that the light ones can go first.
-FEW_EVENTS, MANY_EVENTS = 16, 1024
+EVENTS_WHILE_OPEN, EVENTS_BESIDE_LIGHT_WORK, EVENTS_BESIDE_COSTLY_WORK = 64, 16, 1024
 
 
 class Poller(Protocol):
@@ -47,15 +47,14 @@ if sys.platform == "linux":
             self._epoll.modify(descriptor, select.EPOLLONESHOT)
             del self._callbacks[descriptor]
 
-        def _poll(self) -> None:
-            most = MANY_EVENTS if self._scheduler.has_costly_work else FEW_EVENTS
+        def _poll(self, most: int) -> None:
             for descriptor, _ in self._epoll.poll(0, most):
                 if (callback := self._callbacks.get(descriptor)) is not None:
                     callback()
 
         def _on_ready(self) -> None:
             if self._scheduler.open:
-                self._poll()
+                self._poll(EVENTS_WHILE_OPEN)
                 return
             if not self._poll_due:
                 self._poll_due = True
@@ -69,7 +68,8 @@ if sys.platform == "linux":
             if not self._watched:
                 self._loop.add_reader(self._epoll.fileno(), self._on_ready)
             self._poll_due, self._watched = False, True
-            self._poll()
+            costly = self._scheduler.has_costly_work
+            self._poll(EVENTS_BESIDE_COSTLY_WORK if costly else EVENTS_BESIDE_LIGHT_WORK)
 
     def client_poller(scheduler: Scheduler) -> Poller:
         return ClientPoller(scheduler)
