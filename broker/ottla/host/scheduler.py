@@ -91,9 +91,9 @@ class Share:
     __slots__ = (
         "_delayed_ms",
         "_jobs",
-        "_queue",
         "_queued_at_ms",
         "mean_turn_ms",
+        "queue",
         "rank",
         "scheduler",
         "served_at_ms",
@@ -107,7 +107,7 @@ class Share:
         self.mean_turn_ms = 0.0
         self.served_at_ms = scheduler.stopwatch_ms()
         self.scheduler = scheduler
-        self._queue = queue
+        self.queue = queue
         self._jobs: list[Work] | None = None  # Not None while it is in a queue.
         self._queued_at_ms = self._delayed_ms = 0.0
 
@@ -128,7 +128,7 @@ class Share:
 
     def leave_queue(self) -> None:
         """From now on, what its turns cost decides where it waits."""
-        self._queue, self.rank, self.turns = None, 0, 0
+        self.queue, self.rank, self.turns = None, 0, 0
 
     def run(self, work: Work) -> None:
         """Now if the slice allows, or else in its turn, after the work that was given earlier."""
@@ -208,7 +208,7 @@ class Share:
 
     def _enqueue(self) -> None:
         self._queued_at_ms = self.scheduler.stopwatch_ms()
-        self.scheduler.enqueue(self, self._queue)
+        self.scheduler.enqueue(self, self.queue)
 
     def _next_turn(self) -> asyncio.Future[None]:
         def wake() -> None:

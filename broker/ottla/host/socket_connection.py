@@ -13,7 +13,7 @@ from ottla.host.buffer_budget import BufferBudget, Claim
 from ottla.host.buffers import READ_BYTES, Buffer, Buffers
 from ottla.host.client_poller import Poller
 from ottla.host.network import Part, Receiver
-from ottla.host.scheduler import UNSCHEDULED, Scheduler, Share, Unscheduled
+from ottla.host.scheduler import UNSCHEDULED, Queue, Scheduler, Share, Unscheduled
 from ottla.host.send_queue import SendQueue
 
 logger = logging.getLogger(__name__)
@@ -39,7 +39,8 @@ class Shared(NamedTuple):
     buffers: Buffers
     budget: BufferBudget
     bulk_tls_slots: Semaphore
-    poller_for: Callable[[Scheduler], Poller]
+    # One for each queue of logins, so that a broker that connects is not one among all clients.
+    poller_for: Callable[[Scheduler, Queue | None], Poller]
 
 
 class SocketConnection:
@@ -101,10 +102,12 @@ class SocketConnection:
         reading = self._reading
         self._watch_reads(False)
         self._share = share
-        self._drop_claim()
-        self._poller = self._loop
-        if isinstance(share, Share):
-            self._poller, self._claim = self._poller_for(share.scheduler), Claim(self)
+        if isinstance(share, Unscheduled):
+            self._poller = self._loop
+            self._drop_claim()
+        elif not self._closed:
+            self._poller = self._poller_for(share.scheduler, share.queue)
+            self._claim = self._claim or Claim(self)
         self._watch_reads(reading)
 
     def resume(self) -> None:

@@ -32,7 +32,7 @@ class SocketNetwork:
             Buffers(memory.buffers_bytes),
             BufferBudget(memory.buffers_bytes),
             Semaphore(memory.bulk_tls_connections),
-            cache(client_poller),
+            cache(lambda scheduler, queue: client_poller(scheduler)),
         )
 
     async def listen(

@@ -13,6 +13,7 @@ _CAUSED_BY_CLIENTS = (
     "ottla.api",
     "ottla.groups",
     "ottla.host",
+    "ottla.server.accepted",
     "ottla.server.listeners",
     "ottla.transactions",
 )
