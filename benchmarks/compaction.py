@@ -61,7 +61,7 @@ async def _measure(records: int) -> tuple[float, float]:
             await asyncio.sleep(0.1)
 
         started_s, turn_s, stall_s = time.process_time(), time.thread_time(), 0.0
-        cleaning = asyncio.create_task(Cleaner(store, host.clock).clean(log))
+        cleaning = asyncio.create_task(Cleaner(store, host.clock, host.worker).clean(log))
         while not cleaning.done():
             await asyncio.wait([cleaning], timeout=0.001)
             stall_s, turn_s = max(stall_s, time.thread_time() - turn_s), time.thread_time()

@@ -7,6 +7,7 @@ from itertools import takewhile
 from ottla.compaction.scratch import Abandoned
 from ottla.compaction.sweep import Sweep
 from ottla.host.clock import Clock
+from ottla.host.worker import Worker
 from ottla.log.log import Log
 from ottla.log.reserve import is_shortage
 from ottla.log.segment import Damage, Summary
@@ -21,9 +22,10 @@ LONGEST_SLEEP_MS = 1000
 
 
 class Cleaner:
-    def __init__(self, store: LogStore, clock: Clock) -> None:
+    def __init__(self, store: LogStore, clock: Clock, worker: Worker) -> None:
         self._store = store
         self._clock = clock
+        self._worker = worker
         self._awaited_checkpoints: dict[Log, int] = {}
 
     async def run(self, backoff_ms: Callable[[], int]) -> None:
@@ -92,7 +94,7 @@ class Cleaner:
             self._awaited_checkpoints[log] = cleanable[-1].end_offset
         if not _is_due(log, covered, purge_offset, now_ms):
             return None
-        return Sweep(log, self._clock, covered[-1].end_offset, purge_offset)
+        return Sweep(log, self._clock, self._worker, covered[-1].end_offset, purge_offset)
 
 
 def _should_roll(log: Log, now_ms: int) -> bool:

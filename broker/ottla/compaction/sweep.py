@@ -2,7 +2,8 @@
 
 import asyncio
 from bisect import bisect_right
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -10,12 +11,18 @@ from ottla.compaction.output import Output
 from ottla.compaction.scratch import Abandoned
 from ottla.compaction.survivors import Survivors
 from ottla.host.clock import Clock
+from ottla.host.worker import Worker
 from ottla.log.folder import SCRATCH_SUFFIX
 from ottla.log.log import Log
 from ottla.log.reading import Span
 from ottla.log.segment import Segment
 from ottla.protocol.records import HEADER_BYTES, BatchHeader, Compression, split_batches
-from ottla.protocol.records.compression import compress, decompress
+from ottla.protocol.records.compression import (
+    compress,
+    compresses_quickly,
+    decompress,
+    decompress_quickly,
+)
 from ottla.protocol.records.header import COMPRESSION_MASK, TRANSACTIONAL, write_header
 from ottla.protocol.records.sift import keep_records
 
@@ -24,10 +31,13 @@ BATCH_COST_BYTES = 1000  # What handling a batch costs, beside its records.
 
 
 class Sweep:
-    def __init__(self, log: Log, clock: Clock, end_offset: int, purge_offset: int) -> None:
+    def __init__(
+        self, log: Log, clock: Clock, worker: Worker, end_offset: int, purge_offset: int
+    ) -> None:
         """Tombstones and markers before `purge_offset` go. All before `end_offset` is stable."""
         self._log = log
         self._clock = clock
+        self._worker = worker
         self._config = log.config
         self._contents = contents = log.contents
         self._sources = [each for each in contents.segments[:-1] if each.end.offset <= end_offset]
@@ -47,7 +57,7 @@ class Sweep:
         for source in self._sources:
             async for header, batch in self._batches(source):
                 if self._counts(header):
-                    self._survivors.add(self._records(header, batch), header.record_count)
+                    self._survivors.add(await self._records(header, batch), header.record_count)
                 if self._work_bytes >= SLICE_BYTES:
                     await self._pause()
         await self._survivors.settle(self._pause)
@@ -59,7 +69,7 @@ class Sweep:
             output = output or Output(self._log, self._scratch, source.summary)
             output.begin(source.summary)
             async for header, batch in self._batches(source):
-                self._sift(header, batch, output)
+                await self._sift(header, batch, output)
                 if self._work_bytes >= SLICE_BYTES:
                     await self._pause()
             end_offset = source.end.offset
@@ -84,10 +94,22 @@ class Sweep:
         self._require_same_log()
         return self._log.check(offset, SLICE_BYTES)
 
-    def _records(self, header: BatchHeader, batch: memoryview) -> bytes:
-        records = decompress(header.compression, batch[HEADER_BYTES:])
+    async def _records(self, header: BatchHeader, batch: memoryview) -> bytes:
+        codec, payload = header.compression, batch[HEADER_BYTES:]
+        if (records := decompress_quickly(codec, payload)) is None:
+            records = await self._offload(partial(decompress, codec, payload))
         self._work_bytes += len(records)
         return records
+
+    async def _compressed(self, codec: Compression, records: bytes) -> bytes:
+        if compresses_quickly(codec, None, len(records)):
+            return compress(codec, records)
+        return await self._offload(partial(compress, codec, records))
+
+    async def _offload(self, job: Callable[[], bytes]) -> bytes:
+        result = await self._worker.run(job)
+        self._require_same_log()
+        return result
 
     def _counts(self, header: BatchHeader) -> bool:
         """Whether its records may stand for their keys. Aborted ones supersede nothing."""
@@ -96,7 +118,7 @@ class Sweep:
         bounds = self._aborted.get(header.producer_id, ()) if header.is_transactional else ()
         return bisect_right(bounds, header.base_offset) % 2 == 0
 
-    def _sift(self, header: BatchHeader, batch: memoryview, output: Output) -> None:
+    async def _sift(self, header: BatchHeader, batch: memoryview, output: Output) -> None:
         may_purge = header.base_offset < self._purge_offset
         # A replica that is rebuilt from this log learns of producers from their last batches.
         remembered = self._contents.producers.remembers(header)
@@ -111,7 +133,7 @@ class Sweep:
         records, count, max_timestamp_ms = b"", 0, -1
         if self._counts(header):
             records, count, max_timestamp_ms, has_tombstone = keep_records(
-                self._records(header, batch),
+                await self._records(header, batch),
                 self._survivors.take(header.record_count),
                 header.base_timestamp_ms,
                 may_purge,
@@ -123,6 +145,8 @@ class Sweep:
         elif count == header.record_count and not header.is_transactional:
             output.keep(header, batch)
         else:
+            if 0 < count < header.record_count:
+                records = await self._compressed(Compression(header.compression), records)
             output.keep(*_rebuild(header, batch, records, count, max_timestamp_ms))
 
     def _note_leftover(self, header: BatchHeader) -> None:
@@ -159,7 +183,8 @@ def _rebuild(
 ) -> tuple[BatchHeader, bytearray]:
     """The same offsets and sequences, with fewer records, and no longer of a transaction.
 
-    So its marker can go one day without leaving it open on a replica that copies it later.
+    So its marker can go one day without leaving it open on a replica that copies it later. If some
+    records have gone, `records` has the others, compressed.
     """
     attributes = header.attributes & ~TRANSACTIONAL
     rebuilt = bytearray(HEADER_BYTES)
@@ -168,7 +193,7 @@ def _rebuild(
     elif count == header.record_count:
         rebuilt += batch[HEADER_BYTES:]
     else:
-        rebuilt += compress(Compression(header.compression), records)
+        rebuilt += records
     if header.has_log_append_time and count:
         max_timestamp_ms = header.max_timestamp_ms
     header = replace(

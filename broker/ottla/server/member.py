@@ -112,7 +112,7 @@ class Member:
             Compression(config.offsets_topic_compression_codec),
         )
         self.transactions = TransactionService(config, host, tasks, view, replicas, peers, channel)
-        self.cleaner = Cleaner(store, host.clock)
+        self.cleaner = Cleaner(store, host.clock, host.worker)
         lookup = Lookup(config.node_id, view, replicas)
         self.routes = route_table(
             settings,

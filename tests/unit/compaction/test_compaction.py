@@ -30,7 +30,7 @@ def test_log_is_compacted_in_the_first_round_although_it_needs_a_checkpoint():
     world.put((b"k", b"old"))
     world.put((b"k", b"new"))
 
-    world.run(Cleaner(world.store, world.clock).run(lambda: 15_000), for_ms=19_000)
+    world.run(Cleaner(world.store, world.clock, world.worker).run(lambda: 15_000), for_ms=19_000)
 
     assert world.consume() == [(1, b"k", b"new")]
 
@@ -60,6 +60,18 @@ def test_thinned_batch_keeps_its_codec_and_the_times_of_its_records(codec):
     assert [(r.offset, r.timestamp_ms - now_ms) for r in world.records(0)] == [(1, 1), (2, 2)]
     assert header.max_timestamp_ms == now_ms + 2
     assert Compression(header.compression).name in codec.name
+
+
+def test_large_batch_is_decompressed_and_compressed_off_the_loop():
+    world = CompactedWorld(topic={"internal.segment.bytes": "100000"})
+    values = [(key, bytes([number]) * 200_000) for number, key in enumerate((b"a", b"b", b"a"))]
+    records = [Record(value, key=key, timestamp_ms=world.clock.wall_ms()) for key, value in values]
+    world.store_batch(bytearray(batch(*records, codec=Codec.GZIP)))
+
+    world.compact()
+
+    assert [(key, value) for _, key, value in world.consume()] == values[1:]
+    assert world.worker.jobs == 3  # Each of the two passes decompresses it.
 
 
 def test_long_keys_are_told_apart():

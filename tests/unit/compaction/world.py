@@ -5,6 +5,7 @@ from ottla.host.disk import FileRange
 from ottla.protocol.records import build_batch, read_records, split_batches
 from ottla.protocol.records.header import TRANSACTIONAL
 from ottla.protocol.records.markers import Marker, build_marker, read_marker
+from tests.harness.simulation.worker import SimulatedWorker
 from tests.unit.log.world import SMALL_SEGMENTS, World
 
 COMPACTED = SMALL_SEGMENTS | {
@@ -18,6 +19,7 @@ class CompactedWorld(World):
     def __init__(self, seed=0, topic=None, settings=None):
         super().__init__(seed, COMPACTED | (topic or {}), settings)
         self.epoch = 0
+        self.worker = SimulatedWorker(self.random)
         self.start()
 
     def put(self, *pairs, producer_id=-1, transactional=False):
@@ -47,7 +49,7 @@ class CompactedWorld(World):
         self.wait(1100)
         if all_cleaned:
             self.log.all_cleaned_offset = self.log.contents.cleaned.offset
-        return Cleaner(self.store, self.clock).clean(self.log)
+        return Cleaner(self.store, self.clock, self.worker).clean(self.log)
 
     def compact(self, all_cleaned=True):
         self.run(self.prepare(all_cleaned))
