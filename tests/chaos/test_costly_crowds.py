@@ -15,6 +15,7 @@ from tests.harness.batches import Codec, Record, batch, encode_records
 from tests.harness.memory_cap import memory_cap
 from tests.harness.tools import unavailable
 from tests.harness.topics import TIMEOUT_MS, creatable, create_topic, produce_request
+from tests.harness.waiting import wait_until
 from tests.harness.wire import WireClient
 
 pytestmark = pytest.mark.system
@@ -77,3 +78,15 @@ def test_producers_to_a_gzip_topic_are_all_stored(client):
 
     assert partition.end_offset() == 150
     assert partition.batches()[-1].codec == Codec.GZIP
+
+
+def test_producers_that_expect_no_reply_and_hang_up_lose_nothing(client):
+    (partition,) = create_topic(client, config={"compression.type": "gzip"}).partitions
+    request = produce_request((partition, batch(bytes(900_000))), acks=0)
+
+    for _ in range(20):
+        with client.connect() as connection:
+            for _ in range(2):
+                connection.send(request, expect_reply=False)
+
+    wait_until(lambda: partition.end_offset() == 40, "every batch to be stored")
