@@ -11,7 +11,7 @@ from benchmarks.overload import brokers
 from benchmarks.overload.crowd import TIMEOUT_S, ask_together
 from benchmarks.overload.probes import Probes
 from benchmarks.systems import Cluster, System
-from benchmarks.topics import create_topic, delete_topic
+from benchmarks.topics import create_topic
 from ottla.host.network import Address
 from ottla.protocol.codec import encode_struct
 from ottla.protocol.errors import ErrorCode
@@ -24,7 +24,7 @@ from ottla.protocol.messages.elect_leaders import ElectLeadersRequest, TopicPart
 from ottla.protocol.messages.list_groups import ListGroupsRequest
 from ottla.protocol.messages.offset_fetch import OffsetFetchRequest, OffsetFetchRequestGroup
 from tests.harness.groups import Group, Member
-from tests.harness.topics import TIMEOUT_MS, wait_for_topic
+from tests.harness.topics import TIMEOUT_MS, delete_topic, wait_for_topic
 from tests.harness.waiting import wait_until
 from tests.harness.wire import WireClient
 
@@ -164,7 +164,7 @@ def _delete_topic(cluster: Cluster, groups: int) -> None:
     with WireClient(cluster.bootstrap) as client:
         shards = wait_for_topic(client, OFFSETS_TOPIC).partitions
         wanted = sum(each.end_offset() for each in shards) + groups * PARTITIONS
-        delete_topic(cluster, TOPICS[1])
+        delete_topic(client, TOPICS[1])
         wait_until(
             lambda: sum(each.end_offset() for each in shards) >= wanted,
             "the tombstones",
