@@ -67,13 +67,13 @@ def log_in_together(address, user, *, clients, silent, within_s):
     async def run():
         with contextlib.ExitStack() as held:
             flood = [asyncio.create_task(_stay_silent(address, n)) for n in range(silent)]
-            logins = []
+            logins, deadline_s = [], time.monotonic() + within_s
             for number in range(clients):
                 login = _log_in_with_backoff(address, context, user, number, held)
                 logins.append(asyncio.create_task(login))
                 if number % STARTED_AT_ONCE == 0:
                     await asyncio.sleep(0)  # Or the first would be silent until the last connects.
-            done, late = await asyncio.wait(logins, timeout=within_s)
+            done, late = await asyncio.wait(logins, timeout=deadline_s - time.monotonic())
             for task in (*flood, *late):
                 task.cancel()
             await asyncio.gather(*flood, *late, return_exceptions=True)
