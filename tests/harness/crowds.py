@@ -46,6 +46,8 @@ class Stream:
         version = request.VERSIONS[-1] if version is None else version
         frame = memoryview(frame or encode_request(request, version, 1, "crowd"))
         for start in range(0, len(frame), STEP_BYTES):
+            if self.writer.is_closing():  # uvloop would raise RuntimeError.
+                raise ConnectionResetError
             self.writer.write(frame[start : start + STEP_BYTES])
             await self.writer.drain()
             if self._send_rate:
@@ -65,6 +67,8 @@ def log_in_together(address, user, *, clients, silent, within_s):
     """
 
     async def run():
+        # uvloop logs each handshake that is reset after its client has been cancelled.
+        asyncio.get_running_loop().set_exception_handler(lambda *_: None)
         with contextlib.ExitStack() as held:
             flood = [asyncio.create_task(_stay_silent(address, n)) for n in range(silent)]
             logins, deadline_s = [], time.monotonic() + within_s

@@ -49,6 +49,7 @@ def read(client, address, context, clients, partition_count):
     assert finished == clients
 
 
+@pytest.mark.system
 def test_clients_that_reconnect_together_get_in_beside_a_silent_flood(crowded):
     user = crowded.add_user(mechanisms=[SHA_256])
 
@@ -64,8 +65,9 @@ def test_steady_uploads_are_all_stored(crowded):
     upload(crowded.admin, clients=8, megabytes=3, bytes_per_s=30e6)
 
 
+@pytest.mark.system
 def test_slow_consumers_over_tls_all_read_everything(crowded):
-    read(crowded.admin, crowded.address("TLS"), crowded.anonymous_context(), 12, 150)
+    read(crowded.admin, crowded.address("TLS"), crowded.anonymous_context(), 8, 500)
 
 
 @pytest.mark.system
