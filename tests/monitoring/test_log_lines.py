@@ -1,6 +1,7 @@
 import json
 import logging
 import sys
+from types import SimpleNamespace
 from uuid import UUID
 
 import pytest
@@ -11,6 +12,7 @@ from ottla.controller import partitions
 from ottla.controller.narration import PartitionNews
 from ottla.metadata import records
 from ottla.metadata.image import ClusterImage
+from ottla.replication.disk_faults import DiskFaults
 from ottla.server.logs import LINES_PER_MINUTE, MAX_MESSAGE_CHARS, FloodGate, Json, Text
 
 FORGERY = "x\n2026-01-01T00:00:00.000Z ERROR forged\r\x1b[2J\u2028\x85"
@@ -103,7 +105,8 @@ def test_changes_to_the_cluster_are_never_left_out():
 def test_partitions_that_lose_a_replica_share_a_line_that_says_why(
     caplog, change, is_fenced, reason
 ):
-    image, news, some_id = ClusterImage(), PartitionNews(), UUID(int=1)
+    news = PartitionNews(DiskFaults(SimpleNamespace(awake_ms=0), valid_ms=0))
+    image, some_id = ClusterImage(), UUID(int=1)
     state = records.PartitionState(replicas=(0, 1), leader=0, isr=(0, 1), min_isr=1)
     profile = records.BrokerProfile(1, some_id, some_id, None, {}, None)
     image.apply(records.BrokerChanged(records.Registration(profile, 1, is_fenced)))

@@ -86,5 +86,5 @@ def test_broker_in_a_small_container_slows_its_clients_and_lives(tmp_path, ottla
         upload(client, clients=12, megabytes=15, bytes_per_s=60e6)
         read(client, broker.listeners["TLS"], files.context(), 40, 500)
 
-        assert "Of 160 MiB of memory, buffers may take 20," in broker.log_path.read_text()
+        assert "In MiB, buffers may take 20," in broker.log_path.read_text()
         assert broker.death is None

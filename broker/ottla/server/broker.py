@@ -3,10 +3,11 @@
 import asyncio
 import logging
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 from ottla.config import BrokerConfig
 from ottla.host import Host
+from ottla.host.memory import MIB
 from ottla.host.tasks import Tasks
 from ottla.log.identity import METADATA_DIRECTORY
 from ottla.log.store import LogStore
@@ -95,6 +96,10 @@ class Broker:
         member.tasks.spawn(member.disk_failover.run())
         member.tasks.spawn(
             member.cleaner.run(lambda: member.settings.current.log_cleaner_backoff_ms)
+        )
+        logger.info(
+            "In MiB, buffers may take %d, decompression %d, fetches %d and connections %d",
+            *(size // MIB for size in astuple(self.host.memory)),
         )
         for listener in config.client_listeners:
             await self.listeners.listen(listener)

@@ -7,7 +7,7 @@ import os
 import resource
 import signal
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
-from dataclasses import astuple, replace
+from dataclasses import replace
 from functools import partial
 from random import Random
 from typing import Any, NoReturn
@@ -20,7 +20,7 @@ from ottla.host.clock import Clock
 from ottla.host.collector import Freezer
 from ottla.host.descriptors import descriptor_budget
 from ottla.host.files import RealDisk
-from ottla.host.memory import MIB, MemoryBudgets, memory_budgets, memory_limit_bytes
+from ottla.host.memory import MemoryBudgets, memory_budgets, memory_limit_bytes
 from ottla.host.sockets import SocketNetwork
 from ottla.host.watchdog import watch_loop
 from ottla.log.identity import DataDirectoryError
@@ -78,14 +78,9 @@ async def _serve(config: BrokerConfig, most_sockets: int | None) -> None:
 
 
 def _memory_budgets(config: BrokerConfig) -> MemoryBudgets:
-    limit_bytes = memory_limit_bytes()
-    memory = memory_budgets(limit_bytes)
+    memory = memory_budgets(memory_limit_bytes())
     if "queued.max.request.bytes" in config.properties:
         memory = replace(memory, buffers_bytes=config.queued_max_request_bytes)
-    logger.info(
-        "Of %d MiB of memory, buffers may take %d, decompression %d, fetches %d and connections %d",
-        *(size // MIB for size in (limit_bytes, *astuple(memory))),
-    )
     return memory
 
 
