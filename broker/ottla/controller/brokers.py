@@ -25,9 +25,11 @@ logger = logging.getLogger(__name__)
 
 class Brokers:
     def __init__(
-        self, config: Callable[[], BrokerConfig], image: ClusterImage, now_ms: int
+        self, config: Callable[[], BrokerConfig], image: ClusterImage, now_ms: int, first_index: int
     ) -> None:
+        """`first_index` is that of this controller's first metadata entry."""
         self.unclean_elections = 0
+        self._first_index = first_index
         self._config = config
         self._image = image
         self._heard_at_ms = dict.fromkeys(image.brokers, now_ms)
@@ -142,11 +144,13 @@ class Brokers:
         return elected
 
     def _stop(self, request: Heartbeat, next_index: int) -> list[MetadataRecord]:
-        logger.info("Broker %d is stopping, and hands over", request.node_id)
         laggards = list(request.laggards)
         if (known_index := request.applied_index) is not None:
+            if known_index + 1 < self._first_index:
+                return []  # The last controller's laggards are lost, so the broker must ask again.
             # The broker cannot name the laggards of a partition that it does not yet know it leads.
             laggards += [each for index, each in self._laggards.values() if index > known_index]
+        logger.info("Broker %d is stopping, and hands over", request.node_id)
         self._note_laggards(laggards, next_index)
         return self.fence(request.node_id, laggards)
 

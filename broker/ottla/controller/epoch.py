@@ -72,7 +72,7 @@ class Controller:
         self._disk_faults = disk_faults
         now_ms, node = ticker.awake_ms, quorum.node
         self._has_to_skip_ids = node.epoch > 1
-        self._brokers = Brokers(lambda: self._config, image, now_ms)
+        self._brokers = Brokers(lambda: self._config, image, now_ms, node.log.last_index)
         self._topics = Topics(lambda: self._config, image, disk_faults)
         self._balancer = Balancer(lambda: self._config, image, now_ms)
         self._leader_changes = LeaderChanges(image, ask_leader)

@@ -3,6 +3,7 @@
 import pytest
 
 from ottla.metadata.changes import Elect
+from ottla.metadata.requests import Heartbeat
 from ottla.protocol.errors import ErrorCode
 from tests.unit.controller.desk import Desk
 
@@ -90,3 +91,13 @@ def test_an_empty_log_does_not_elect_itself_while_a_fuller_one_may_come(ended_by
         desk.start(2)
         desk.settle()
     assert 1 in desk.state("orders").isr
+
+
+def test_a_new_controller_takes_no_laggards_that_were_named_before_its_time():
+    """The broker may since have been handed a partition, whose laggards only it can now name."""
+    desk = Desk(3)
+    desk.fail_over()
+    epoch = desk.image.brokers[1].epoch
+    for applied_index, stays in ((0, True), (1, False)):
+        desk.deliver(Heartbeat(1, epoch, False, True, [], (), applied_index))
+        assert desk.image.is_live(1) == stays
