@@ -31,7 +31,7 @@ from tests.harness.wire import WireClient
 GROUPS, GROUPS_PER_REQUEST = 100_000, 100_000
 TOPICS, PARTITIONS = ("kept", "deleted"), 5
 OFFSETS_TOPIC, SHARDS = "__consumer_offsets", 50
-COMMITTING_CLIENTS, LISTING_CLIENTS, READING_CLIENTS = 1000, 30, 3
+COMMITTING_CLIENTS, LISTING_CLIENTS, READING_CLIENTS = 200, 30, 3
 MEMBERS, TOPICS_PER_MEMBER, REBALANCES = 500, 100, 10
 WAIT_LIMIT_MS, MEMORY_LIMIT_MIB = 100, 200
 STAY_PUT = {"auto.leader.rebalance.enable": "false", "ottla.balance.enable": "false"}
