@@ -69,7 +69,7 @@ async def _serve(config: BrokerConfig, most_sockets: int | None) -> None:
             http = serve_http(broker, config.http_address)
         async with http:
             gc.freeze()  # What is loaded by now lives for ever: spare the collector walking it.
-            gc.callbacks.append(Freezer(Clock(), partial(_replicas_opened, broker)))
+            gc.callbacks.append(Freezer(Clock(), partial(_replicas_opened, broker), disk.files))
             with watch_loop(disk, config.broker_session_timeout_ms):
                 await broker.run()
         disk.close()

@@ -6,17 +6,18 @@ import weakref
 import pytest
 
 from ottla.host.clock import Clock
-from ottla.host.collector import REPLICAS_PER_FREEZE, THAW_AFTER_MS, Freezer
+from ottla.host.collector import GROWTH_PER_FREEZE, THAW_AFTER_MS, Freezer
 
 
 class Broker(Clock):
     def __init__(self):
         self.time_ms = self.opened = 0
+        self.files = []
 
     def now_ms(self):
         return self.time_ms
 
-    def open_replicas(self, count=REPLICAS_PER_FREEZE):
+    def open_replicas(self, count=GROWTH_PER_FREEZE):
         self.opened += count
         gc.collect()
 
@@ -28,7 +29,7 @@ class Cycle:
 
 @pytest.fixture
 def broker():
-    gc.callbacks.append(freezer := Freezer(broker := Broker(), lambda: broker.opened))
+    gc.callbacks.append(freezer := Freezer(broker := Broker(), lambda: broker.opened, broker.files))
     yield broker
     gc.callbacks.remove(freezer)
     gc.unfreeze()
@@ -40,7 +41,7 @@ def is_walked(wanted):
 
 def test_objects_are_frozen_once_many_replicas_have_opened(broker):
     replica = Cycle()
-    broker.open_replicas(REPLICAS_PER_FREEZE - 1)
+    broker.open_replicas(GROWTH_PER_FREEZE - 1)
     assert is_walked(replica)
 
     broker.open_replicas(1)
@@ -49,6 +50,17 @@ def test_objects_are_frozen_once_many_replicas_have_opened(broker):
 
     assert not is_walked(replica)
     assert is_walked(later)
+
+
+def test_more_files_count_as_growth_but_replacing_them_does_not(broker):
+    def is_frozen_with(files):
+        broker.files[:], made = range(files), Cycle()
+        gc.collect()
+        return not is_walked(made)
+
+    assert is_frozen_with(GROWTH_PER_FREEZE)
+    assert not is_frozen_with(0)
+    assert not is_frozen_with(GROWTH_PER_FREEZE)
 
 
 def test_a_frozen_cycle_is_collected_after_an_hour_of_further_freezes(broker):
