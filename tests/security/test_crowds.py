@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from ottla.config.broker_settings import BrokerSettings
 from ottla.testing import LocalCluster
 from tests.harness import crowds
 from tests.harness.batches import batch
@@ -26,7 +27,8 @@ SMALL_BUDGET = {"queued.max.request.bytes": 8 * MIB, "socket.request.max.bytes":
 @pytest.fixture(scope="module")
 def crowded(pytestconfig, tmp_path_factory):
     broker_kind = pytestconfig.getoption("broker")
-    own = {"ottla.max.pending.logins": 20_000, "max.connections": CLIENTS + 50}
+    default = BrokerSettings().max_pending_logins  # A site has fewer.
+    own = {"ottla.max.pending.logins": default, "max.connections": CLIENTS + 50}
     settings = SMALL_BUDGET | (own if broker_kind == "ottla" else {})
     with open_site(tmp_path_factory.mktemp("crowded"), broker_kind, settings) as site:
         yield site
