@@ -11,6 +11,7 @@ lately, so that however many heavy clients there are, a light one waits behind n
 import asyncio
 from collections import deque
 from collections.abc import Callable, Coroutine, Generator
+from functools import partial
 from heapq import heappop, heappush
 from operator import attrgetter
 from types import coroutine
@@ -27,6 +28,8 @@ ITERATIONS_BETWEEN_SLICES = 3
 # Work cannot be interrupted. After an overrun, round trips to peers and disk get time to finish.
 PAUSE_PER_OVERRUN = 1 / 8
 SHORTEST_PAUSE_MS, LONGEST_PAUSE_MS = 3.0, 25.0
+
+LEAST_TASK_MS = 0.05
 
 LIGHT_TURN_MS = 0.5
 HEAVY_TURN_MS = 4.0
@@ -167,7 +170,7 @@ class Share:
             while True:
                 if not scheduler.open:
                     try:
-                        yield from self._next_turn()
+                        yield from self._wait_for_turn()
                     except asyncio.CancelledError as error:
                         failure = error
                 scheduler.begin_turn()
@@ -210,15 +213,17 @@ class Share:
         self._queued_at_ms = self.scheduler.stopwatch_ms()
         self.scheduler.enqueue(self, self.queue)
 
-    def _next_turn(self) -> asyncio.Future[None]:
-        def wake() -> None:
+    def _wait_for_turn(self) -> Generator[Any, None, None]:
+        def wake(turn: asyncio.Future[Queue | None]) -> None:
             if not turn.cancelled():
-                turn.set_result(None)
-                self.scheduler.yield_to_task()
+                # Waking it is a turn too, which costs nothing and halves the mean.
+                turn.set_result(self.scheduler.reserve_for_task(2 * self.mean_turn_ms))
 
-        turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self.run(wake)
-        return turn
+        while True:
+            turn: asyncio.Future[Queue | None] = asyncio.get_running_loop().create_future()
+            self.run(partial(wake, turn))
+            if self.scheduler.admit_task((yield from turn)):
+                return
 
 
 class Scheduler:
@@ -233,11 +238,12 @@ class Scheduler:
         self._serving: Queue | None = None
         self._level_ms = 0.0  # What the queue that was served last had used before that.
         self._spent_ms = self._turn_began_ms = 0.0
-        self._serve_due = self._task_due = False
+        self._reserved_ms = 0.0  # For the tasks that were woken, and run in the next iteration.
+        self._serve_due = self._has_run_task = False
 
     @property
     def may_serve(self) -> bool:
-        return self._spent_ms < SLICE_MS and not self._task_due
+        return self._spent_ms + self._reserved_ms < SLICE_MS
 
     @property
     def has_costly_work(self) -> bool:
@@ -276,9 +282,17 @@ class Scheduler:
         queue.size += 1
         queue.push(share)
 
-    def yield_to_task(self) -> None:
-        """A task that was just woken takes this turn, in the loop's next iteration."""
-        self._task_due = True
+    def reserve_for_task(self, expected_ms: float) -> Queue | None:
+        """Tasks are woken together, so that what they append shares a sync and a peer message."""
+        self._reserved_ms += max(expected_ms, LEAST_TASK_MS)
+        return self._serving
+
+    def admit_task(self, queue: Queue | None) -> bool:
+        """Those before it may have cost more than expected. The first always runs."""
+        if self._has_run_task and self._spent_ms >= SLICE_MS:
+            return False
+        self._has_run_task, self._serving = True, queue
+        return True
 
     def _queue_by_cost(self, share: Share) -> Queue:
         if share.mean_turn_ms >= LIGHT_TURN_MS:
@@ -290,7 +304,7 @@ class Scheduler:
         asyncio.get_running_loop().call_soon(self._serve)
 
     def _serve(self) -> None:
-        self._task_due = False
+        self._reserved_ms, self._has_run_task = 0, False
         while self._busy and self.may_serve:
             self._serving = queue = min(self._busy, key=_USED_MS)
             self._level_ms = queue.used_ms
@@ -298,7 +312,7 @@ class Scheduler:
             if not queue.size:
                 self._busy.remove(queue)
             queue.pop().take_turn()
-        if self._task_due:
+        if self._reserved_ms:
             self._serve_soon()
         elif self._spent_ms >= SLICE_MS:
             self._rest(ITERATIONS_BETWEEN_SLICES)
