@@ -2,6 +2,7 @@
 
 import pytest
 
+from ottla.protocol.describe_backlogs import DescribeBacklogsRequest
 from ottla.protocol.describe_brokers import DescribeBrokersRequest
 from ottla.protocol.errors import ErrorCode
 from ottla.protocol.messages.create_topics import CreateTopicsRequest
@@ -54,13 +55,15 @@ def group(client, user, group_id):
     return Group(user, group_id)
 
 
-def test_forbidden_topic_looks_the_same_whether_it_exists_or_not(client, user):
+def test_forbidden_topic_looks_the_same_whether_it_exists_or_not(pytestconfig, client, user):
     scene = Scene(client)
     by_name = [
         case.build(scene)
         for case in CASES
         if case.needs[0][1] == TOPIC and not str(case).endswith("_by_id")
     ]
+    if pytestconfig.option.broker == "kafka":  # It hangs up on a request that only Ottla has.
+        by_name = [each for each in by_name if not isinstance(each, DescribeBacklogsRequest)]
 
     def replies():
         return [user.request(each, 12 if each.API_KEY in (0, 1) else None) for each in by_name]
