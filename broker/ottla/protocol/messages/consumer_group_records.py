@@ -8,7 +8,7 @@ from msgspec import Struct
 from ottla.protocol.schema import NO_UUID, Int8, Int32, Int64, Wire
 
 
-class ConsumerGroupMetadataKey(Struct, kw_only=True, gc=False):
+class ConsumerGroupMetadataKey(Struct, kw_only=True):
     RECORD_TYPE: ClassVar[int] = 3
     VERSIONS: ClassVar[range] = range(1)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(0)
@@ -16,7 +16,7 @@ class ConsumerGroupMetadataKey(Struct, kw_only=True, gc=False):
     group_id: str = ""
 
 
-class ConsumerGroupMetadataValue(Struct, kw_only=True, gc=False):
+class ConsumerGroupMetadataValue(Struct, kw_only=True):
     RECORD_TYPE: ClassVar[int] = 3
     VERSIONS: ClassVar[range] = range(1)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(1)
@@ -25,7 +25,7 @@ class ConsumerGroupMetadataValue(Struct, kw_only=True, gc=False):
     metadata_hash: Annotated[Int64, Wire(tag=0)] = 0
 
 
-class ConsumerGroupMemberMetadataKey(Struct, kw_only=True, gc=False):
+class ConsumerGroupMemberMetadataKey(Struct, kw_only=True):
     RECORD_TYPE: ClassVar[int] = 5
     VERSIONS: ClassVar[range] = range(1)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(0)
@@ -44,7 +44,7 @@ class ClassicMemberMetadata(Struct, kw_only=True, frozen=True, gc=False):
     supported_protocols: list[ClassicProtocol] = []
 
 
-class ConsumerGroupMemberMetadataValue(Struct, kw_only=True, gc=False):
+class ConsumerGroupMemberMetadataValue(Struct, kw_only=True):
     RECORD_TYPE: ClassVar[int] = 5
     VERSIONS: ClassVar[range] = range(1)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(1)
@@ -62,7 +62,7 @@ class ConsumerGroupMemberMetadataValue(Struct, kw_only=True, gc=False):
     )
 
 
-class ConsumerGroupTargetAssignmentMetadataKey(Struct, kw_only=True, gc=False):
+class ConsumerGroupTargetAssignmentMetadataKey(Struct, kw_only=True):
     RECORD_TYPE: ClassVar[int] = 6
     VERSIONS: ClassVar[range] = range(1)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(0)
@@ -70,7 +70,7 @@ class ConsumerGroupTargetAssignmentMetadataKey(Struct, kw_only=True, gc=False):
     group_id: str = ""
 
 
-class ConsumerGroupTargetAssignmentMetadataValue(Struct, kw_only=True, gc=False):
+class ConsumerGroupTargetAssignmentMetadataValue(Struct, kw_only=True):
     RECORD_TYPE: ClassVar[int] = 6
     VERSIONS: ClassVar[range] = range(1)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(1)
@@ -79,7 +79,7 @@ class ConsumerGroupTargetAssignmentMetadataValue(Struct, kw_only=True, gc=False)
     assignment_timestamp: Annotated[Int64, Wire(tag=0)] = 0
 
 
-class ConsumerGroupTargetAssignmentMemberKey(Struct, kw_only=True, gc=False):
+class ConsumerGroupTargetAssignmentMemberKey(Struct, kw_only=True):
     RECORD_TYPE: ClassVar[int] = 7
     VERSIONS: ClassVar[range] = range(1)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(0)
@@ -93,7 +93,7 @@ class TopicPartition(Struct, kw_only=True, gc=False):
     partitions: list[Int32] = []
 
 
-class ConsumerGroupTargetAssignmentMemberValue(Struct, kw_only=True, gc=False):
+class ConsumerGroupTargetAssignmentMemberValue(Struct, kw_only=True):
     RECORD_TYPE: ClassVar[int] = 7
     VERSIONS: ClassVar[range] = range(1)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(1)
@@ -101,7 +101,7 @@ class ConsumerGroupTargetAssignmentMemberValue(Struct, kw_only=True, gc=False):
     topic_partitions: list[TopicPartition] = []
 
 
-class ConsumerGroupCurrentMemberAssignmentKey(Struct, kw_only=True, gc=False):
+class ConsumerGroupCurrentMemberAssignmentKey(Struct, kw_only=True):
     RECORD_TYPE: ClassVar[int] = 8
     VERSIONS: ClassVar[range] = range(1)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(0)
@@ -116,7 +116,7 @@ class TopicPartitions(Struct, kw_only=True, gc=False):
     assignment_epochs: Annotated[list[Int32] | None, Wire(tag=0)] = []
 
 
-class ConsumerGroupCurrentMemberAssignmentValue(Struct, kw_only=True, gc=False):
+class ConsumerGroupCurrentMemberAssignmentValue(Struct, kw_only=True):
     RECORD_TYPE: ClassVar[int] = 8
     VERSIONS: ClassVar[range] = range(1)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(1)

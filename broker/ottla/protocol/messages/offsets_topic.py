@@ -8,7 +8,7 @@ from msgspec import Struct
 from ottla.protocol.schema import NO_UUID, Int32, Int64, Wire
 
 
-class OffsetCommitKey(Struct, kw_only=True, gc=False):
+class OffsetCommitKey(Struct, kw_only=True):
     RECORD_TYPE: ClassVar[int] = 1
     VERSIONS: ClassVar[range] = range(1)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(0)
@@ -18,7 +18,7 @@ class OffsetCommitKey(Struct, kw_only=True, gc=False):
     partition: Int32 = 0
 
 
-class OffsetCommitValue(Struct, kw_only=True, gc=False):
+class OffsetCommitValue(Struct, kw_only=True):
     RECORD_TYPE: ClassVar[int] = 1
     VERSIONS: ClassVar[range] = range(5)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(4, 5)
@@ -31,7 +31,7 @@ class OffsetCommitValue(Struct, kw_only=True, gc=False):
     topic_id: Annotated[UUID, Wire(since=4, tag=0)] = NO_UUID
 
 
-class GroupMetadataKey(Struct, kw_only=True, gc=False):
+class GroupMetadataKey(Struct, kw_only=True):
     RECORD_TYPE: ClassVar[int] = 2
     VERSIONS: ClassVar[range] = range(1)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(0)
@@ -50,7 +50,7 @@ class MemberMetadata(Struct, kw_only=True, gc=False):
     assignment: bytes = b""
 
 
-class GroupMetadataValue(Struct, kw_only=True, gc=False):
+class GroupMetadataValue(Struct, kw_only=True):
     RECORD_TYPE: ClassVar[int] = 2
     VERSIONS: ClassVar[range] = range(5)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(4, 5)

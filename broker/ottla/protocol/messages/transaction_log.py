@@ -7,7 +7,7 @@ from msgspec import Struct
 from ottla.protocol.schema import Int8, Int16, Int32, Int64, Wire
 
 
-class TransactionLogKey(Struct, kw_only=True, gc=False):
+class TransactionLogKey(Struct, kw_only=True):
     RECORD_TYPE: ClassVar[int] = 0
     VERSIONS: ClassVar[range] = range(1)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(0)
@@ -20,7 +20,7 @@ class PartitionsSchema(Struct, kw_only=True, gc=False):
     partition_ids: list[Int32] = []
 
 
-class TransactionLogValue(Struct, kw_only=True, gc=False):
+class TransactionLogValue(Struct, kw_only=True):
     RECORD_TYPE: ClassVar[int] = 0
     VERSIONS: ClassVar[range] = range(2)
     FLEXIBLE_VERSIONS: ClassVar[range] = range(1, 2)
