@@ -209,3 +209,15 @@ async def test_a_successor_that_stops_too_keeps_what_it_inherited(world, cluster
     await cluster.converge()
     for partition in leaders:
         assert await read_when_settled(world, cluster, partition) == [partition.topic.encode()]
+
+
+@story(settings=PATIENT, seeds=range(8))
+async def test_a_controller_stops_promptly_though_its_role_is_handed_back(world, cluster):
+    first = cluster.controller
+    second, staying = cluster.others(first)
+    world.network.lag_ms[staying.name] = 30  # So that each takes the other for the best successor.
+    first.terminate()
+    await world.next_event("controller elections", within_ms=1000)
+    second.terminate()
+
+    await world.until(lambda: not first.running and not second.running, within_ms=3000)

@@ -136,8 +136,10 @@ class Broker:
         with suppress(TimeoutError):
             async with clock.timeout(self.config.broker_session_timeout_ms):
                 await member.membership.leave()
+                # By the epoch, since a successor that is stopping too may hand the role back.
+                epoch = node.epoch
                 if member.quorum.hand_over():
-                    while node.leader_id in (None, self.config.node_id):
+                    while node.leader_id is None or node.epoch == epoch:
                         await clock.sleep(HAND_OVER_POLL_MS)
                 # So that clients learn the new leaders from replies, and not from a closed socket.
                 await clock.sleep(LAST_REPLIES_MS)
